@@ -234,7 +234,7 @@ pub async fn run(request: Request, held: &mut Held) -> Outcome {
             match blob::verify_stored_image_blob_accepting_store_address(&*store, &blob_id, &media_type, limit).await? {
                 StoredImageBlobVerification::ContentAddressed(verified) => json!({"verified": image(verified)}),
                 StoredImageBlobVerification::StoreAttested { verified, data } => {
-                    json!({"verified": image(verified), "attested": data})
+                    json!({"verified": image(verified), "data": data})
                 }
             }
         }
