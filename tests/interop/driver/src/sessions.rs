@@ -17,7 +17,7 @@ use meerkat_store::RealmBackend;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Outcome, blobs::Store};
+use crate::{Failure, Outcome, blobs::Store};
 
 #[derive(Deserialize)]
 pub struct Request {
@@ -118,7 +118,7 @@ impl Host {
         self.service.discard_live_session(&id).await?;
         self.service.event_log_await_projection_drain(&id).await?;
         if !matches!(outcome, CompletionOutcome::Completed(_)) {
-            return Err(format!("{outcome:?}").into());
+            return Err(Failure { display: json!(outcome).to_string(), debug: format!("{outcome:?}") });
         }
         Ok(json!(id))
     }
