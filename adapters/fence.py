@@ -1,0 +1,64 @@
+"""meerkat's lock files: flock(2) on an empty file that is created if absent, and never truncated or deleted."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from blobkit.adapters.disk import Ownership
+from blobkit.errors import MaintenanceFenceHeld
+from blobkit.hashing.files import StrPath
+
+_RETRY_SECONDS = 0.025
+_held: set[str] = set()
+"""The files that this process has locked exclusively. A second lock on one would be refused, so it is skipped."""
+
+
+@contextmanager
+def _lock_file(path: StrPath) -> Iterator[int]:
+    try:
+        descriptor, created = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666), True
+    except FileExistsError:
+        descriptor, created = os.open(path, os.O_RDONLY | os.O_NONBLOCK), False
+    try:
+        if created and (owner := Ownership.of(os.path.dirname(os.path.abspath(path)))):
+            owner.give(descriptor)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def shared_fence(target: StrPath) -> Iterator[None]:
+    """Hold `<target>.mfence` for an ordinary write. As in meerkat, it goes ahead where locking is impossible."""
+    path = f"{os.fspath(target)}.mfence"
+    with ExitStack() as stack:
+        try:
+            if os.path.realpath(path) not in _held:
+                fcntl.flock(stack.enter_context(_lock_file(path)), fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise MaintenanceFenceHeld(os.fspath(target)) from None
+        except OSError:
+            pass
+        yield
+
+
+@contextmanager
+def exclusive_lock(path: StrPath, deadline: float = 0.0) -> Iterator[None]:
+    """Hold a lock file alone, trying until `deadline` (of time.monotonic). Then raises BlockingIOError, naming it."""
+    with _lock_file(path) as descriptor:
+        while True:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError as error:
+                if time.monotonic() >= deadline:
+                    error.filename = os.fspath(path)
+                    raise
+                time.sleep(_RETRY_SECONDS)
+        _held.add(real := os.path.realpath(path))
+        try:
+            yield
+        finally:
+            _held.discard(real)

@@ -1,0 +1,1 @@
+"""The three recipes: over memory, over a stream, and over many streams at once."""

@@ -1,0 +1,1 @@
+"""Each operation is one call: ports in, a typed report out."""

@@ -1,0 +1,1 @@
+"""Stored sessions: the port that reads them, and where references sit in them."""

@@ -1,0 +1,71 @@
+"""The backend port: bytes under keys, with no notion of a recipe or a layout.
+
+A key is a relative path with `/` between its parts. A backend reports faults as OSError. FileNotFoundError means
+that the key is certainly absent, NotAFile that it holds something other than bytes, and any other that nothing is
+known.
+"""
+
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+
+class NotAFile(OSError):
+    """A folder, FIFO, device or broken link stands where an object should be."""
+
+
+class Reader(Protocol):
+    """One open object. A read may be short. It is empty only at the true end: a cut-off transfer raises."""
+
+    size: int
+    modified: float
+
+    def read(self, count: int, /) -> bytes: ...
+
+    def readinto(self, buffer: memoryview, /) -> int: ...
+
+    def close(self) -> None: ...
+
+
+class Staged(Protocol):
+    """Bytes that no reader can see yet."""
+
+    def write(self, chunk: bytes, /) -> object: ...
+
+    def commit(self, key: str, /) -> None:
+        """Make the bytes durable, then put them under `key` in one step, in place of what was there."""
+
+
+class Backend(Protocol):
+    location: str
+    """A path or URL, for people."""
+    is_persistent: bool
+    """Whether the objects outlive this process. If so, a pickled backend reaches the same ones."""
+    concurrency: int
+    """How many reads one process should keep in flight."""
+
+    def open(self, key: str, /) -> Reader: ...
+
+    def skim(self, key: str, /) -> Reader:
+        """As `open`, for bulk reads. It may raise any OSError for any reason, as the caller then asks `open`."""
+
+    def names(self, folder: str, start: str = "", stop: str | None = None, /) -> Iterator[str]:
+        """The names in a folder ("" is the root), subfolders too, from `start` and before `stop`.
+
+        They are in order at least by their first two characters. An absent folder is empty.
+        """
+
+    def writing(self) -> AbstractContextManager[object]:
+        """Held around all changes. Raises MaintenanceFenceHeld while they are forbidden."""
+
+    def stage(self) -> AbstractContextManager[Staged]:
+        """Leaving the block without a commit leaves nothing behind."""
+
+    def sync(self, committed: Collection[str], found: Collection[str], /) -> None:
+        """Make keys survive a power cut: those committed here, and those of `found` that another writer left."""
+
+    def preserve(self, key: str, copy: str, /) -> None:
+        """Keep what is under `key` as `copy` too, so that a commit can replace it. An absent key is ignored."""
+
+    def delete(self, key: str, /) -> None:
+        """An absent key is ignored."""

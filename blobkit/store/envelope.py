@@ -1,0 +1,95 @@
+"""meerkat's blob file: `{"media_type":…,"data":…}`."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+import msgspec
+
+from blobkit.errors import Corrupt, ReadFailed
+from blobkit.hashing.payload import CHUNK, Payload, read_chunks
+from blobkit.ids import BlobId
+from blobkit.store.backend import Reader
+from blobkit.store.values import Slice
+
+PARSE_LIMIT = 64 << 20
+"""The largest file that a JSON parser gets. A larger one must be spelled as meerkat writes it, and is streamed."""
+WHOLE = 64 << 10
+"""The largest object that a slice holds in memory."""
+
+_OPENING = re.compile(rb'\{"media_type":"([ !#-\[\]-~]{0,1024})","data":"')
+_LONGEST_OPENING = 1100
+_CLOSING = b'"}'
+_PLAIN = bytes(set(range(0x20, 0x80)) - set(b'"\\'))
+_COULD_BE_JSON = re.compile(rb'\\["\\/bfnrtu]|"\s*,|[\xc2-\xf4][\x80-\xbf]')
+_OTHER_OPENING = re.compile(rb'\s*\{\s*"(media_type|data)"\s*:\s*"[ -~]{16}')
+
+
+class _Envelope(msgspec.Struct):
+    media_type: str
+    data: str
+
+
+_parse = msgspec.json.Decoder(_Envelope).decode
+
+
+def wrap(payload: Payload) -> Iterator[bytes]:
+    """The file, byte for byte as meerkat writes it."""
+    yield b'{"media_type":%s,"data":"' % msgspec.json.encode(payload.media_type)
+    for text in payload.as_text():
+        yield msgspec.json.encode(text.decode())[1:-1] if payload.is_text else text
+    yield _CLOSING
+
+
+def unwrap(blob_id: BlobId, file: Reader) -> Payload:
+    """The plain path: the payload that a JSON parser finds. Raises Corrupt if there is none."""
+    if file.size > PARSE_LIMIT:
+        return _streamed(blob_id, read_chunks(file.read))
+    data = b"".join(iter(lambda: file.read(file.size + 1), b""))
+    try:
+        envelope = _parse(data)
+    except (ValueError, RecursionError) as error:
+        raise Corrupt(blob_id, f"not a blob file: {error}" if data else "the file is empty") from None
+    return Payload.of_text(envelope.media_type, envelope.data)
+
+
+def _streamed(blob_id: BlobId, chunks: Iterator[bytes]) -> Payload:
+    too_large = ReadFailed(f"{blob_id} is over {PARSE_LIMIT >> 20} MiB and not in meerkat's compact JSON spelling")
+
+    def at_least(start: bytes, length: int) -> bytes:
+        while len(start) < length and (chunk := next(chunks, b"")):
+            start += chunk
+        return start
+
+    def text(first: bytes) -> Iterator[bytes]:
+        for chunk in chain([first], chunks):
+            if not (odd := chunk.translate(None, _PLAIN)):
+                yield chunk
+                continue
+            end = chunk.index(odd[0])
+            yield chunk[:end]
+            tail = at_least(chunk[end:], CHUNK)
+            if len(tail) < CHUNK and re.fullmatch(rb'"[ \t\r\n]*\}[ \t\r\n]*', tail):
+                return
+            raise too_large if _COULD_BE_JSON.match(tail) else Corrupt(blob_id, "not a blob file: malformed JSON")
+        raise Corrupt(blob_id, "not a blob file: it is truncated")
+
+    head = at_least(b"", _LONGEST_OPENING)
+    if opening := _OPENING.match(head):
+        return Payload(opening[1].decode(), True, text(head[opening.end() :]))
+    raise too_large if _OTHER_OPENING.match(head) else Corrupt(blob_id, "not a blob file: it starts with other bytes")
+
+
+def cut(file: Reader) -> Slice | None:
+    """The fast path: the text between the exact opening and closing that meerkat writes."""
+    size = file.size
+    head = file.read(size + 1 if size <= WHOLE else _LONGEST_OPENING)
+    if not (opening := _OPENING.match(head)):
+        return None
+    start = opening.end()
+    length = size - start - len(_CLOSING)
+    if size > WHOLE:
+        return Slice(opening[1].decode(), True, length, head[start:], file, _CLOSING, None)
+    if len(head) != size or length < 0 or not head.endswith(_CLOSING):
+        return None
+    return Slice(opening[1].decode(), True, length, memoryview(head)[start : start + length], None, b"", None)

@@ -1,0 +1,57 @@
+"""Choosing a layout for a folder that no deployment surrounds."""
+
+import re
+from itertools import islice
+
+from blobkit.errors import BadInput, BadTarget, faults_as
+from blobkit.store.backend import Backend
+from blobkit.store.listing import SHARD_NAMES, Stray, StrayKind
+from blobkit.store.meerkat import JSON_NAME, MeerkatStore
+from blobkit.store.meta import BIN_NAME, MetaStore
+
+LAYOUTS: dict[str, type[MeerkatStore]] = {"meerkat": MeerkatStore, "meta": MetaStore}
+LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|lost\+found")
+"""What operating systems leave in any folder."""
+
+_SAMPLE = 2000
+
+
+def stored_layout(backend: Backend) -> str | None:
+    """The layout that a folder's contents show, or None if it is empty. Raises BadTarget if it is no store."""
+    with faults_as(BadTarget):
+        names = {
+            name
+            for name in islice(backend.names(""), _SAMPLE)
+            if not LITTER.fullmatch(name) and Stray.named(name).kind is not StrayKind.LEFTOVER
+        }
+    if not names:
+        return None
+    folders = sorted(names.intersection(SHARD_NAMES))
+    if {"objects", "meta"} <= names or any(
+        folder in names and _holds(backend, folder, pattern, len(names) == 1)
+        for folder, pattern in [("objects", BIN_NAME), ("meta", JSON_NAME)]
+    ):
+        return "meta"
+    if any(_holds(backend, folder, JSON_NAME, len(names) == len(folders)) for folder in folders):
+        return "meerkat"
+    raise BadTarget(f"{backend.location} is no blob store, realm or state directory")
+
+
+def _holds(backend: Backend, folder: str, blob_name: re.Pattern[str], alone: bool) -> bool:
+    """Whether a folder has a blob. With nothing foreign beside it, an empty or unreadable folder counts too."""
+    try:
+        names = list(islice(backend.names(folder), _SAMPLE))
+    except OSError:
+        return alone
+    return any(blob_name.match(name) for name in names) or (alone and not names)
+
+
+def layout_store(backend: Backend, layout: str | None = None, known: str | None = None) -> MeerkatStore:
+    """The store on a backend. `known` is the layout that its deployment prescribes; a new bare store gets Meta's."""
+    if layout is not None and layout not in LAYOUTS:
+        raise BadInput(f"unknown layout {layout!r}: use meerkat or meta")
+    present = known or stored_layout(backend)
+    # Meta falls back to meerkat's layout, so a bare folder of meerkat's can be opened as Meta's. Nothing else can.
+    if layout and present not in (None, layout) and (known or present == "meta"):
+        raise BadTarget(f"{backend.location} has the {present} layout, so its runtime would not read a {layout} one")
+    return LAYOUTS[layout or present or "meta"](backend)

@@ -1,0 +1,89 @@
+"""Listing a store: 256 shards by an id's first two digits, among which every other name falls too."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import partial
+from itertools import groupby
+
+from blobkit.errors import ReadFailed
+from blobkit.store.backend import Backend
+
+SHARDS = range(256)
+SHARD_NAMES = [f"{shard:02x}" for shard in SHARDS]
+shard_of = partial(bisect_right, SHARD_NAMES[1:])
+
+_LEFTOVER = re.compile(r"(\.tmp|\.partial|#\d+|\.corrupt-\d+)\Z")
+
+
+class StrayKind(StrEnum):
+    FOREIGN = "foreign"
+    LEFTOVER = "leftover"
+    """An unfinished write, or a damaged object that was set aside."""
+    MISPLACED = "misplaced"
+    """A blob file in a folder where the runtime never looks for it."""
+    UNLISTED = "unlisted"
+    """A folder that could not be listed, so that its blobs are unknown."""
+
+
+@dataclass(frozen=True, order=True)
+class Stray:
+    """Something in a store that is no blob. `detail` is a misplaced file's digest, or why a listing failed."""
+
+    key: str
+    kind: StrayKind
+    detail: str = ""
+
+    @classmethod
+    def named(cls, key: str) -> "Stray":
+        return cls(key, StrayKind.LEFTOVER if _LEFTOVER.search(key) else StrayKind.FOREIGN)
+
+
+@dataclass(frozen=True)
+class Page:
+    """One shard of a store: the digests of its blobs, sorted, and its strays."""
+
+    shard: int
+    digests: list[str]
+    strays: list[Stray] = field(default_factory=list)
+
+    def listed(self) -> list[str]:
+        """The digests, for a caller that ignores strays. Raises ReadFailed if some could not be listed."""
+        for stray in self.strays:
+            if stray.kind is StrayKind.UNLISTED:
+                raise ReadFailed(stray.detail)
+        return self.digests
+
+
+def by_shard(names: Iterable[str], shards: range) -> Iterator[list[str]]:
+    """One list for each shard, from names that are in order and all within those shards."""
+    groups = groupby(names, shard_of)
+    shard, group = next(groups, (None, iter(())))
+    for wanted in shards:
+        if shard == wanted:
+            yield list(group)
+            shard, group = next(groups, (None, iter(())))
+        else:
+            yield []
+    if shard is not None:
+        raise OSError("the listing is not in key order")
+
+
+def folder_by_shard(backend: Backend, folder: str, shards: range) -> Iterator[list[str]]:
+    """A folder's names, one list for each shard. Over all shards, each name comes once."""
+    start = SHARD_NAMES[shards.start] if shards.start else ""
+    stop = SHARD_NAMES[shards.stop] if shards.stop in SHARDS else None
+    return by_shard(backend.names(folder, start, stop), shards)
+
+
+def sift(folder: str, names: Iterable[str], blob_name: re.Pattern[str]) -> tuple[list[str], list[Stray]]:
+    """The digests of the names that are blobs', and the other names as strays."""
+    digests, strays = [], []
+    for name in names:
+        if blob_name.fullmatch(name):
+            digests.append(name[:64])
+        else:
+            strays.append(Stray.named(f"{folder}/{name}"))
+    return digests, strays

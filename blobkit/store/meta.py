@@ -1,0 +1,187 @@
+"""Meta's layout: raw bytes in `objects/`, a sidecar in `meta/`, and meerkat's layout as the fallback."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Annotated
+
+import msgspec
+
+from blobkit.errors import (
+    Corrupt,
+    HalfStored,
+    InvalidBase64,
+    InvalidId,
+    NotFound,
+    ReadFailed,
+    WriteFailed,
+    faults_as,
+)
+from blobkit.hashing.digests import digest
+from blobkit.hashing.payload import Payload, read_chunks
+from blobkit.hashing.recipes import Recipe
+from blobkit.ids import BlobId
+from blobkit.store.backend import Reader
+from blobkit.store.envelope import WHOLE
+from blobkit.store.listing import SHARDS, Page, folder_by_shard, sift
+from blobkit.store.meerkat import JSON_NAME, MeerkatStore, guarded
+from blobkit.store.values import BlobAddressAttestation, BlobPayload, Slice
+
+BIN_NAME = re.compile(r"[0-9a-f]{64}\.bin")
+SIDECAR_LIMIT = 64 << 10
+_DAY_MS = 86_400_000
+
+
+class _Sidecar(msgspec.Struct, gc=False):
+    media_type: str
+    size: Annotated[int, msgspec.Meta(ge=0)]
+    created_at_ms: Annotated[int, msgspec.Meta(ge=0)]
+    source: str
+
+
+_parse_sidecar = msgspec.json.Decoder(_Sidecar).decode
+
+
+def object_key(digest: str) -> str:
+    return f"objects/{digest}.bin"
+
+
+def sidecar_key(digest: str) -> str:
+    return f"meta/{digest}.json"
+
+
+class MetaStore(MeerkatStore):
+    """A Meta state directory's `blobs/` folder. It attests raw-bytes ids.
+
+    A blob is there only when both of its files are, so the order in which they reach the disk does not matter.
+    """
+
+    layout = "meta"
+    _own_folders = ("objects", "meta")
+
+    def _keys(self, digest: str) -> list[str]:
+        return [object_key(digest), sidecar_key(digest)]
+
+    def attest_address(self, blob_id: str, payload: BlobPayload) -> BlobAddressAttestation:
+        digests = digest(Payload.of_text(payload.media_type, payload.data), [Recipe.META])
+        proven = digests.recipe_of(blob_id) is Recipe.META
+        return BlobAddressAttestation.StoreAddress if proven else BlobAddressAttestation.Unattested
+
+    @contextmanager
+    def open_unverified(self, blob_id: BlobId) -> Iterator[Payload]:
+        with ExitStack() as files:
+            sidecar_file = self._open_key(blob_id, sidecar_key(blob_id.digest))
+            sidecar = _read_sidecar(blob_id, sidecar_file) if sidecar_file else None
+            if data := self._open_key(blob_id, object_key(blob_id.digest)):
+                files.callback(data.close)
+            if sidecar and data:
+                wrong = f"its sidecar gives the size {sidecar.size}, but the object has {data.size} bytes"
+                defect = wrong if sidecar.size != data.size else None
+                yield guarded(Payload(sidecar.media_type, False, read_chunks(data.read), defect))
+                return
+            try:
+                fallback = files.enter_context(super().open_unverified(blob_id))
+            except NotFound:
+                if half := data or sidecar_file:
+                    detail = "its object has no sidecar" if data else "its sidecar has no object"
+                    raise HalfStored(blob_id, detail, half.modified) from None
+                raise
+            yield fallback
+
+    @contextmanager
+    def open_object(self, blob_id: BlobId, media_type: str) -> Iterator[Payload]:
+        """The unverified bytes in `objects/`, under a type of the caller's, whatever became of their sidecar."""
+        if (file := self._open_key(blob_id, object_key(blob_id.digest))) is None:
+            raise NotFound(blob_id)
+        with closing(file):
+            yield guarded(Payload(media_type, False, read_chunks(file.read)))
+
+    def _refuse_early(self, blob_id: BlobId, max_encoded_bytes: int) -> None:
+        """Meta reads first and measures after, so its other errors come first."""
+
+    def get_unverified(self, blob_id: str, max_encoded_bytes: int | None = None) -> BlobPayload:
+        try:
+            with self.open_unverified(BlobId(blob_id)) as payload:
+                if payload.is_text:
+                    for _ in payload.as_bytes():
+                        pass
+            return super().get_unverified(blob_id, max_encoded_bytes)
+        except InvalidId:
+            raise NotFound(blob_id) from None
+        except Corrupt as error:
+            raise ReadFailed(error.detail) from None
+        except InvalidBase64 as error:
+            raise ReadFailed(f"invalid legacy blob base64: {error.detail}") from None
+
+    def slice(self, digest: str) -> Slice | None:
+        skim = self.backend.skim
+        try:
+            file = skim(sidecar_key(digest))
+        except FileNotFoundError:
+            # Only the plain path may conclude that a sidecar is absent.
+            return None if self._has(sidecar_key(digest)) else super().slice(digest)
+        try:
+            text = file.read(SIDECAR_LIMIT)
+            sidecar = _parse_sidecar(text)
+        except (ValueError, RecursionError):
+            return None
+        finally:
+            file.close()
+        if len(text) != file.size:
+            return None
+        size, hint = sidecar.size, (sidecar.source, sidecar.media_type, sidecar.created_at_ms // _DAY_MS)
+        file = skim(object_key(digest))
+        if size > WHOLE:
+            return Slice(sidecar.media_type, False, size, b"", file, b"", hint)
+        try:
+            data = file.read(size + 1)
+        finally:
+            file.close()
+        return Slice(sidecar.media_type, False, size, data, None, b"", hint) if len(data) == size == file.size else None
+
+    def _has(self, key: str) -> bool:
+        with suppress(FileNotFoundError):
+            self.backend.open(key).close()
+            return True
+        return False
+
+    def pages(self, shards: range = SHARDS) -> Iterator[Page]:
+        objects, sidecars = (folder_by_shard(self.backend, folder, shards) for folder in self._own_folders)
+        with faults_as(ReadFailed):
+            for fallback, object_names, sidecar_names in zip(super().pages(shards), objects, sidecars, strict=True):
+                stored, odd_objects = sift("objects", object_names, BIN_NAME)
+                described, odd_sidecars = sift("meta", sidecar_names, JSON_NAME)
+                digests = sorted({*stored, *described, *fallback.digests})
+                yield Page(fallback.shard, digests, fallback.strays + odd_objects + odd_sidecars)
+
+    @contextmanager
+    def _stage(self, payload: Payload) -> Iterator[Callable[[BlobId], None]]:
+        with self.backend.stage() as data:
+            size = 0
+            try:
+                for chunk in payload.as_bytes():
+                    data.write(chunk)
+                    size += len(chunk)
+            except InvalidBase64 as error:
+                raise WriteFailed(f"invalid blob base64: {error.detail}") from None
+
+            def commit(blob_id: BlobId) -> None:
+                with self.backend.stage() as sidecar:
+                    now = time.time_ns() // 1_000_000
+                    sidecar.write(msgspec.json.encode(_Sidecar(payload.media_type, size, now, "meta")))
+                    data.commit(object_key(blob_id.digest))
+                    sidecar.commit(sidecar_key(blob_id.digest))
+
+            yield commit
+
+
+def _read_sidecar(blob_id: BlobId, file: Reader) -> _Sidecar:
+    with closing(file), faults_as(ReadFailed):
+        if file.size > SIDECAR_LIMIT:
+            raise ReadFailed(f"the sidecar of {blob_id} is over the limit of {SIDECAR_LIMIT >> 10} KiB")
+        text = b"".join(read_chunks(file.read))
+    try:
+        return _parse_sidecar(text)
+    except (ValueError, RecursionError) as error:
+        raise Corrupt(blob_id, f"its sidecar cannot be parsed: {error}") from None

@@ -1,0 +1,104 @@
+"""The one way into a store.
+
+Invariants: an object is stored only under an id that was computed from the bytes written. A good object is never
+replaced by a different payload. A damaged one is set aside first. So a put stages and hashes, then judges what is
+already there, and commits last.
+"""
+
+from collections import deque
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from blobkit.errors import Corrupt, HalfStored, NotFound, ReadFailed, WriteFailed, WriteLimitExceeded, faults_as
+from blobkit.hashing.codec import encoded_size
+from blobkit.hashing.digests import ALL_RECIPES, Digester, Digests
+from blobkit.hashing.media import canonical_media_type
+from blobkit.hashing.payload import Payload
+from blobkit.hashing.recipes import Recipe
+from blobkit.ids import BlobId
+from blobkit.store.values import BlobRef, Proof
+
+if TYPE_CHECKING:
+    from blobkit.store.base import BlobStore
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The outcome of a put. `written` is false where a good copy was already there."""
+
+    proof: Proof
+    written: bool
+
+    @property
+    def ref(self) -> BlobRef:
+        return BlobRef(self.proof.blob_id, self.proof.media_type)
+
+
+class Writer:
+    """Puts that share one fence and one round of folder syncs. Point to a blob only after `sync`."""
+
+    def __init__(self, store: "BlobStore") -> None:
+        self._store = store
+        self._unsynced: deque[Stored] = deque()
+
+    def put(self, payload: Payload, recipe: Recipe = Recipe.MEERKAT) -> Stored:
+        """Store a payload under the id that the recipe gives it."""
+
+        def mint(digests: Digests) -> BlobId:
+            if recipe not in digests.ids:
+                raise WriteFailed("text that is no base64 has no raw-bytes id")
+            return digests.ids[recipe]
+
+        return self._write(replace(payload, media_type=recipe.stored_type(payload.media_type)), [recipe], mint)
+
+    def put_as(self, blob_id: BlobId, payload: Payload, recipes: Collection[Recipe] = ALL_RECIPES) -> Stored:
+        """Store a payload under a given id and its own media type. Raises Corrupt unless a recipe proves the id."""
+        return self._write(payload, recipes, lambda _: blob_id)
+
+    def sync(self) -> None:
+        """Make every put that has returned durable."""
+        puts = [self._unsynced.popleft() for _ in range(len(self._unsynced))]
+        written = {put.proof.blob_id for put in puts if put.written}
+        if puts:
+            with faults_as(WriteFailed):
+                self._store._sync(written, {put.proof.blob_id for put in puts} - written)
+
+    def _write(self, payload: Payload, recipes: Collection[Recipe], name: Callable[[Digests], BlobId]) -> Stored:
+        store = self._store
+        digester = Digester(payload.media_type, payload.is_text, recipes)
+        with faults_as(WriteFailed), store._stage(payload.watched(digester.update)) as commit:
+            digests = digester.finish()
+            length = encoded_size(digests.size) if digests.is_base64 else digests.size
+            if store.max_blob_bytes is not None and length > store.max_blob_bytes:
+                raise WriteLimitExceeded(store.max_blob_bytes, length)
+            proof = Proof.of(name(digests), digests)
+            stored = Stored(proof, written=self._makes_room(proof))
+            if stored.written:
+                commit(proof.blob_id)
+        self._unsynced.append(stored)
+        return stored
+
+    def _makes_room(self, new: Proof) -> bool:
+        """False if a good copy is there. Otherwise whatever is there has been set aside."""
+        try:
+            old = self._present(new)
+        except HalfStored:
+            pass
+        except NotFound:
+            return True
+        except (Corrupt, ReadFailed):
+            pass
+        else:
+            if old.recipe.hashes_text != new.recipe.hashes_text and old.size:
+                raise WriteFailed(f"{new.blob_id} already names a different payload, under the {old.recipe} recipe")
+            if not old.defect and old.media_type in (new.media_type, canonical_media_type(new.media_type)):
+                return False
+        self._store._set_aside(new.blob_id)
+        return True
+
+    def _present(self, new: Proof) -> Proof:
+        try:
+            return self._store.prove(new.blob_id, [new.recipe])
+        except Corrupt:
+            return self._store.prove(new.blob_id)

@@ -1,0 +1,77 @@
+"""Session documents as JSON in which every value keeps its spelling and every key its place."""
+
+import os
+from typing import Any, TypeVar
+
+import msgspec
+
+from blobkit.errors import BadInput, Refused
+from blobkit.hashing.files import StrPath
+
+Document = dict[str, Any]
+Message = dict[str, Any]
+_Value = TypeVar("_Value")
+
+SIZE_LIMIT = 512 << 20
+DEPTH_LIMIT = 256
+WRITABLE_VERSIONS = (3, 4)
+HISTORY_GRAPH = "session_transcript_history_state_v1"
+REWRITE_PREFIX = "session_transcript_rewrite_prefix_authority_v1"
+HISTORY_KEYS = (HISTORY_GRAPH, REWRITE_PREFIX, "session_compaction_projection_intents")
+
+# Rust and Python spell floats differently, and meerkat hashes the spelling, so floats stay raw text.
+parse = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
+compact = msgspec.json.Encoder(enc_hook=str).encode
+
+
+def read_document(path: StrPath) -> Document:
+    """A session file, compact or pretty-printed, with or without a BOM. Raises BadInput, naming the fault."""
+    with open(path, "rb") as file:
+        too_large = os.fstat(file.fileno()).st_size > SIZE_LIMIT
+        data = b"" if too_large else file.read(SIZE_LIMIT + 1)
+    if too_large or len(data) > SIZE_LIMIT:
+        raise BadInput(f"{os.fspath(path)} is over the limit of {SIZE_LIMIT >> 20} MiB for a session document")
+    return parse_document(data, os.fspath(path))
+
+
+def parse_document(data: bytes, name: str) -> Document:
+    too_deep = BadInput(f"{name} is nested deeper than the limit of {DEPTH_LIMIT} levels")
+    try:
+        document = parse(data.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise BadInput(f"{name} is not UTF-8: save it as UTF-8") from None
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise BadInput(f"{name} is not one JSON document: {error}") from None
+    messages = document.get("messages") if isinstance(document, dict) else None
+    if not isinstance(messages, list) or not isinstance(document.get("metadata", {}), dict):
+        raise BadInput(f'{name} is not a session: that is an object with a "messages" list')
+    for index, message in enumerate(messages):
+        if not isinstance(message, dict) or not isinstance(message.get("role"), str):
+            raise BadInput(f"{name}: messages[{index}] is not an object with a role")
+    level: list[Any] = [document]
+    for _ in range(DEPTH_LIMIT):
+        values = (value for node in level for value in (node.values() if isinstance(node, dict) else node))
+        level = [value for value in values if isinstance(value, dict | list)]
+    if level:
+        raise too_deep
+    return dict(document)
+
+
+def require_writable(document: Document) -> None:
+    """Raise Refused for an envelope that blobkit reads but does not write."""
+    version = document.get("version", WRITABLE_VERSIONS[-1])
+    if version not in WRITABLE_VERSIONS:
+        remedy = "let meerkat import it first" if version in (1, 2) else "it needs a newer blobkit"
+        raise Refused(f"a session of version {compact(version).decode()} is read but never rewritten: {remedy}")
+
+
+def copied(value: _Value) -> _Value:
+    """A copy that shares no list or object with the original."""
+    result: Any = value
+    if isinstance(value, dict):
+        result = dict(zip(value, map(copied, value.values()), strict=True))
+    elif isinstance(value, list):
+        result = list(map(copied, value))
+    return result  # type: ignore[no-any-return]
