@@ -1,1 +1,1 @@
-"""The engine that visits every blob of a store, on every core."""
+"""Going through a whole store quickly."""

@@ -1,0 +1,169 @@
+"""One scan for every operation: list a store, cut it into batches, run a job on each, and give the results in order."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
+from typing import Generic, TypeVar
+
+from blobkit.scan import pools
+from blobkit.scan.plan import Plan
+from blobkit.store.base import BlobStore
+from blobkit.store.listing import Page, Stray
+
+Result = TypeVar("Result")
+_Task = TypeVar("_Task")
+Job = Callable[[BlobStore, list[str]], Result]
+"""Takes a store and some digests. Unless the plan asks for threads, it and its result can be pickled."""
+
+# Work is counted in bytes to hash. Opening an object costs about as much as this many.
+_OPENING = 16 << 10
+_WORTH_WORKERS = 64 << 20
+_BATCH_WORK = (16 << 20, 512 << 20)
+_LARGEST_BATCH = 4096
+_WAITING_BATCH = 32
+_PROBES = 24
+
+
+@dataclass(frozen=True)
+class Part(Generic[Result]):
+    """A job's result on `count` blobs, and the strays among them. With `finished`, all shards before it are done."""
+
+    result: Result
+    count: int
+    strays: list[Stray]
+    finished: int | None
+
+
+@dataclass
+class _Batch:
+    digests: list[str] = field(default_factory=list)
+    strays: list[Stray] = field(default_factory=list)
+    finished: int | None = None
+
+
+class _Listing:
+    """A plan's pages. Ids are uniform, so the first pages tell how many blobs there are, and how large."""
+
+    def __init__(self, store: BlobStore, plan: Plan) -> None:
+        self._shards, self._seen, self._pages_seen = len(plan.shards), 0, 0
+        pages, first = map(self._count, plan.pages(store)), []
+        while self._seen < 10 * _PROBES and (page := next(pages, None)):
+            first.append(page)
+        self._pages = chain(first, pages)
+        probes = [digest for page in first for digest in page.digests][:_PROBES] if store.concurrency == 1 else []
+        self.weight = _OPENING + sum(_size(store, digest) for digest in probes) // max(len(probes), 1)
+
+    def _count(self, page: Page) -> Page:
+        self._seen += len(page.digests)
+        self._pages_seen += 1
+        return page
+
+    @property
+    def total(self) -> int:
+        return self._seen * self._shards // max(self._pages_seen, 1)
+
+    def batches(self, workers: int, smallest: int, largest: int) -> Iterator[_Batch]:
+        """Whole shards, or pieces of one. They shrink towards the end, so that the workers finish together."""
+        batch, given = _Batch(), 0
+        for page in self._pages:
+            size = max(1, min(largest, max(smallest, (self.total - given) // (2 * workers))))
+            if batch.digests and len(batch.digests) + len(page.digests) > size:
+                yield batch
+                batch, given = _Batch(), given + len(batch.digests)
+            last = max(len(page.digests) - 1, 0) // size * size
+            for start in range(0, last, size):
+                yield _Batch(page.digests[start : start + size])
+            given += last
+            batch.digests += page.digests[last:]
+            batch.strays += page.strays
+            batch.finished = page.shard + 1
+        yield batch
+
+
+def _size(store: BlobStore, digest: str) -> int:
+    with suppress(OSError):
+        if found := store.slice(digest):
+            if found.rest:
+                found.rest.close()
+            return found.length
+    return 0
+
+
+def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Iterator[Part[Result]]:
+    """Run a job over a store's blobs, in id order and bounded memory. Raises ReadFailed if it cannot be listed."""
+    plan = plan or Plan()
+    if plan.executor and store.concurrency > 1 and plan.ids is None:
+        yield from _by_shard(store, job, plan, plan.executor)
+        return
+    listing, done = _Listing(store, plan), 0
+    waits = plan.threads or store.concurrency > 1
+    workers = plan.workers or max(pools.usable_cpus(), store.concurrency)
+    smallest, largest = (min(work // listing.weight, _LARGEST_BATCH) for work in _BATCH_WORK)
+    if waits:
+        smallest, largest = 1, min(largest, _WAITING_BATCH)
+    elif not (plan.workers or plan.executor) and listing.total * listing.weight < _WORTH_WORKERS:
+        workers = 1
+    with ExitStack() as stack:
+        executor = plan.executor
+        if executor is None and workers > 1 and listing.total > 1:
+            pool = pools.thread_pool if waits or not store.crosses_processes else pools.process_pool
+            executor = pool(min(workers, listing.total))
+            stack.callback(executor.shutdown, cancel_futures=True)
+        run = partial(_run, store, job)
+        batches = listing.batches(workers, smallest, largest)
+        for part in _in_order(executor, run, batches, 256 if plan.executor else 8 * workers):
+            done += part.count
+            if plan.progress:
+                plan.progress(done, max(done, listing.total))
+            yield part
+
+
+def _run(store: BlobStore, job: Job[Result], batch: _Batch) -> Part[Result]:
+    return Part(job(store, batch.digests), len(batch.digests), batch.strays, batch.finished)
+
+
+def _by_shard(store: BlobStore, job: Job[Result], plan: Plan, executor: Executor) -> Iterator[Part[Result]]:
+    """For a remote store, where listing is work too: each task lists and scans one shard."""
+    run, done = partial(_scan_shard, store, job, replace(plan, executor=None, progress=None)), 0
+    for number, parts in enumerate(_in_order(executor, run, plan.shards, len(plan.shards)), 1):
+        done += sum(part.count for part in parts)
+        if plan.progress:
+            plan.progress(done, done * len(plan.shards) // number)
+        yield from parts
+
+
+def _scan_shard(store: BlobStore, job: Job[Result], plan: Plan, shard: int) -> list[Part[Result]]:
+    return list(scan(store, job, replace(plan, shards=range(shard, shard + 1))))
+
+
+def _in_order(
+    executor: Executor | None, run: Callable[[_Task], Result], tasks: Iterable[_Task], window: int
+) -> Iterator[Result]:
+    """Like Executor.map, with a bounded queue. What a killed worker took with it is run here."""
+    pending: deque[tuple[_Task, Future[Result] | None]] = deque()
+
+    def oldest() -> Result:
+        task, future = pending.popleft()
+        with suppress(BrokenExecutor):
+            if future:
+                return future.result()
+        return run(task)
+
+    try:
+        for task in tasks:
+            future = None
+            with suppress(BrokenExecutor):
+                future = executor.submit(run, task) if executor else None
+            pending.append((task, future))
+            while pending and (future is None or len(pending) >= window):
+                yield oldest()
+        while pending:
+            yield oldest()
+    finally:
+        for _, future in pending:
+            if future:
+                future.cancel()

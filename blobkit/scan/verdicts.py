@@ -1,0 +1,71 @@
+"""The plain path, which alone may call a blob damaged, missing or unreadable."""
+
+import time
+from enum import StrEnum
+from typing import NamedTuple
+
+from blobkit.errors import Corrupt, HalfStored, NotFound, ReadFailed
+from blobkit.hashing.recipes import Recipe
+from blobkit.ids import BlobId
+from blobkit.store.base import BlobStore
+from blobkit.store.values import Proof
+
+_LIVE_WRITE_SECONDS = 1.5
+
+
+class Status(StrEnum):
+    OK = "ok"
+    CORRUPT = "corrupt"
+    MISSING = "missing"
+    UNREADABLE = "unreadable"
+    ABSENT = "absent"
+    """No trace of it. That is `missing` if something names the id, and nothing at all if it was only just listed."""
+
+
+class Verdict(NamedTuple):
+    """What is known of one blob. A good one has its recipe, stored type and size, and any other a detail."""
+
+    digest: str
+    status: Status
+    recipe: Recipe | None = None
+    media_type: str | None = None
+    size: int | None = None
+    detail: str = ""
+    proof: Proof | None = None
+    """Every id of a good blob. Only the plain path gives it."""
+
+    @property
+    def blob_id(self) -> BlobId:
+        return BlobId.of(self.digest)
+
+    @property
+    def is_legacy(self) -> bool:
+        return self.recipe is not None and self.recipe.is_legacy_for(self.media_type or "")
+
+
+def judge(store: BlobStore, digest: str) -> Verdict:
+    """Read a blob and hash it under every recipe."""
+    try:
+        proof = _prove_settled(store, BlobId.of(digest))
+    except HalfStored as error:
+        return Verdict(digest, Status.MISSING, detail=error.detail)
+    except NotFound:
+        return Verdict(digest, Status.ABSENT, detail="it is not in the store")
+    except Corrupt as error:
+        return Verdict(digest, Status.CORRUPT, detail=error.detail)
+    except ReadFailed as error:
+        return Verdict(digest, Status.UNREADABLE, detail=error.detail)
+    if proof.defect:
+        return Verdict(digest, Status.CORRUPT, detail=proof.defect)
+    return Verdict(digest, Status.OK, proof.recipe, proof.media_type, proof.size, proof=proof)
+
+
+def _prove_settled(store: BlobStore, blob_id: BlobId) -> Proof:
+    """Half a blob that is fresh may be a write in progress, so it gets time to finish."""
+    try:
+        return store.prove(blob_id)
+    except HalfStored as half:
+        if not 0 <= (age := time.time() - half.modified) < _LIVE_WRITE_SECONDS:
+            raise
+    time.sleep(_LIVE_WRITE_SECONDS - age)
+    return store.prove(blob_id)

@@ -1,0 +1,64 @@
+"""Fixtures that all tests share."""
+
+import json
+import os
+import tarfile
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+from support import DATA
+
+from blobkit.cli.main import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _sealed_environment(tmp_path_factory):
+    """No test meets the user's stores, caches or AWS account."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_") or name == "BLOBKIT_STORE"]:
+            patch.delenv(name)
+        for name, value in {
+            "XDG_DATA_HOME": home / "data",
+            "XDG_CACHE_HOME": home / "cache",
+            "AWS_ACCESS_KEY_ID": "dummy",
+            "AWS_SECRET_ACCESS_KEY": "dummy-secret",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": home / "aws-config",
+            "AWS_SHARED_CREDENTIALS_FILE": home / "aws-credentials",
+        }.items():
+            patch.setenv(name, str(value))
+        yield
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Runs a command in `tmp_path`. It fails on a traceback, or on another exit status than `status`."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0, input=None):
+        result = CliRunner().invoke(main, list(map(str, arguments)), input=input, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        if "--json" in arguments and result.stdout:
+            result.json = json.loads(result.stdout)
+        return result
+
+    return run
+
+
+@pytest.fixture
+def written(tmp_path):
+    """Unpacks a deployment that the real code wrote, and gives its realm or state directory."""
+
+    def unpack(name):
+        with tarfile.open(DATA / "written" / f"{name}.tar.xz") as archive:
+            archive.extractall(tmp_path, filter="data")
+        return tmp_path / name / "demo" if name.startswith("realms") else tmp_path / name
+
+    return unpack
