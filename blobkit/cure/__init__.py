@@ -1,0 +1,1 @@
+"""Curing legacy references in a session, by the audited rewrite that meerkat itself writes for an edit."""
