@@ -6,7 +6,7 @@ already there, and commits last.
 """
 
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -40,7 +40,7 @@ class Writer:
 
     def __init__(self, store: "BlobStore") -> None:
         self._store = store
-        self._unsynced: deque[Stored] = deque()
+        self._unsynced: deque[tuple[BlobId, bool]] = deque()
 
     def put(self, payload: Payload, recipe: Recipe = Recipe.MEERKAT) -> Stored:
         """Store a payload under the id that the recipe gives it."""
@@ -56,13 +56,17 @@ class Writer:
         """Store a payload under a given id and its own media type. Raises Corrupt unless a recipe proves the id."""
         return self._write(payload, recipes, lambda _: blob_id)
 
+    def keep(self, blob_ids: Iterable[BlobId]) -> None:
+        """Have `sync` cover blobs that the caller found good, as a killed writer may never have synced them."""
+        self._unsynced.extend([(blob_id, False) for blob_id in blob_ids])
+
     def sync(self) -> None:
         """Make every put that has returned durable."""
         puts = [self._unsynced.popleft() for _ in range(len(self._unsynced))]
-        written = {put.proof.blob_id for put in puts if put.written}
+        written = {blob_id for blob_id, was_written in puts if was_written}
         if puts:
             with faults_as(WriteFailed):
-                self._store._sync(written, {put.proof.blob_id for put in puts} - written)
+                self._store._sync(written, {blob_id for blob_id, _ in puts} - written)
 
     def _write(self, payload: Payload, recipes: Collection[Recipe], name: Callable[[Digests], BlobId]) -> Stored:
         store = self._store
@@ -76,7 +80,7 @@ class Writer:
             stored = Stored(proof, written=self._makes_room(proof))
             if stored.written:
                 commit(proof.blob_id)
-        self._unsynced.append(stored)
+        self._unsynced.append((proof.blob_id, stored.written))
         return stored
 
     def _makes_room(self, new: Proof) -> bool:
