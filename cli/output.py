@@ -69,6 +69,25 @@ def say_json(value: object) -> None:
     sys.stdout.write(json.dumps(msgspec.to_builtins(value, enc_hook=str), indent=2) + "\n")
 
 
+@contextmanager
+def say_json_rows(wanted: bool) -> Iterator[Callable[[dict[str, object]], None]]:
+    """A function that adds plain values to a JSON list, which is printed as it grows."""
+    import json
+
+    before = "["
+
+    def say_row(row: dict[str, object]) -> None:
+        nonlocal before
+        sys.stdout.write(f"{before}\n  {json.dumps(row)}")
+        before = ","
+
+    try:
+        yield say_row
+    finally:
+        if wanted:
+            sys.stdout.write("[]\n" if before == "[" else "\n]\n")
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -1,10 +1,9 @@
 """One scan for every operation: list a store, cut it into batches, run a job on each, and give the results in order."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from typing import Generic, TypeVar
@@ -15,7 +14,6 @@ from blobkit.store.base import BlobStore
 from blobkit.store.listing import Page, Stray
 
 Result = TypeVar("Result")
-_Task = TypeVar("_Task")
 Job = Callable[[BlobStore, list[str]], Result]
 """Takes a store and some digests. Unless the plan asks for threads, it and its result can be pickled."""
 
@@ -115,7 +113,7 @@ def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Iterat
             stack.callback(executor.shutdown, cancel_futures=True)
         run = partial(_run, store, job)
         batches = listing.batches(workers, smallest, largest)
-        for part in _in_order(executor, run, batches, 256 if plan.executor else 8 * workers):
+        for part in pools.in_order(executor, run, batches, 256 if plan.executor else 8 * workers):
             done += part.count
             if plan.progress:
                 plan.progress(done, max(done, listing.total))
@@ -128,42 +126,13 @@ def _run(store: BlobStore, job: Job[Result], batch: _Batch) -> Part[Result]:
 
 def _by_shard(store: BlobStore, job: Job[Result], plan: Plan, executor: Executor) -> Iterator[Part[Result]]:
     """For a remote store, where listing is work too: each task lists and scans one shard."""
-    run, done = partial(_scan_shard, store, job, replace(plan, executor=None, progress=None)), 0
-    for number, parts in enumerate(_in_order(executor, run, plan.shards, len(plan.shards)), 1):
+    run, done = partial(_scan_all, store, job), 0
+    for number, parts in enumerate(pools.in_order(executor, run, plan.by_shard(), len(plan.shards)), 1):
         done += sum(part.count for part in parts)
         if plan.progress:
             plan.progress(done, done * len(plan.shards) // number)
         yield from parts
 
 
-def _scan_shard(store: BlobStore, job: Job[Result], plan: Plan, shard: int) -> list[Part[Result]]:
-    return list(scan(store, job, replace(plan, shards=range(shard, shard + 1))))
-
-
-def _in_order(
-    executor: Executor | None, run: Callable[[_Task], Result], tasks: Iterable[_Task], window: int
-) -> Iterator[Result]:
-    """Like Executor.map, with a bounded queue. What a killed worker took with it is run here."""
-    pending: deque[tuple[_Task, Future[Result] | None]] = deque()
-
-    def oldest() -> Result:
-        task, future = pending.popleft()
-        with suppress(BrokenExecutor):
-            if future:
-                return future.result()
-        return run(task)
-
-    try:
-        for task in tasks:
-            future = None
-            with suppress(BrokenExecutor):
-                future = executor.submit(run, task) if executor else None
-            pending.append((task, future))
-            while pending and (future is None or len(pending) >= window):
-                yield oldest()
-        while pending:
-            yield oldest()
-    finally:
-        for _, future in pending:
-            if future:
-                future.cancel()
+def _scan_all(store: BlobStore, job: Job[Result], plan: Plan) -> list[Part[Result]]:
+    return list(scan(store, job, plan))

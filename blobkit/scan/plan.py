@@ -1,7 +1,7 @@
 """What a scan covers, and what it may use."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from blobkit.errors import BadInput
@@ -25,6 +25,8 @@ class Plan:
     shards: range = SHARDS
     ids: Collection[BlobId] | None = None
     """These blobs, there or not, in place of a listing."""
+    also: Collection[BlobId] = ()
+    """These blobs too, there or not."""
     sample: float = 100
     """The percentage of blobs to take. `seed` decides which."""
     seed: int = 0
@@ -50,14 +52,17 @@ class Plan:
 
     def pages(self, store: BlobStore) -> Iterator[Page]:
         """The planned blobs, one page for each shard."""
-        pages = store.pages(self.shards) if self.ids is None else self._named(self.ids)
-        if self.sample == 100:
-            return pages
-        return (Page(page.shard, list(filter(self.samples, page.digests)), page.strays) for page in pages)
+        named = list(by_shard(sorted({BlobId(each).digest for each in (*(self.ids or ()), *self.also)}), SHARDS))
+        for page in store.pages(self.shards) if self.ids is None else (Page(shard, []) for shard in self.shards):
+            digests = sorted({*page.digests, *named[page.shard]}) if named[page.shard] else page.digests
+            yield Page(page.shard, list(filter(self.samples, digests)) if self.sample < 100 else digests, page.strays)
 
-    def _named(self, ids: Collection[BlobId]) -> Iterator[Page]:
-        digests = by_shard(sorted({BlobId(blob_id).digest for blob_id in ids}), SHARDS)
-        return (Page(shard, named) for shard, named in enumerate(digests) if shard in self.shards)
+    def by_shard(self) -> Iterator["Plan"]:
+        """One plan for each shard, to run elsewhere."""
+        also = list(by_shard(sorted(BlobId(each).digest for each in self.also), SHARDS))
+        for shard in self.shards:
+            own = list(map(BlobId.of, also[shard]))
+            yield replace(self, shards=range(shard, shard + 1), also=own, executor=None, progress=None)
 
 
 def nth_share(index: int, count: int) -> range:

@@ -5,8 +5,18 @@ import os
 import signal
 import sys
 import threading
-from concurrent.futures import Executor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import suppress
+from typing import TypeVar
+
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
+
+WRITING_THREADS = 16
+"""Durable writes mostly wait for the disk, which takes many at once."""
+_HASHING_THREADS = 16  # More would only wait for the GIL, and each keeps many files open.
 
 
 def usable_cpus() -> int:
@@ -32,11 +42,11 @@ def process_pool(workers: int) -> Executor:
     method = multiprocessing.get_start_method(allow_none=True) or "fork"
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     if multiprocessing.current_process().daemon or (method == "fork" and not can_fork):
-        return thread_pool(workers)
+        return thread_pool(min(workers, _HASHING_THREADS))
     try:
         return ProcessPoolExecutor(workers, multiprocessing.get_context(method), _follow_parent)
     except (OSError, NotImplementedError):  # No semaphores, as in some sandboxes.
-        return thread_pool(workers)
+        return thread_pool(min(workers, _HASHING_THREADS))
 
 
 def _follow_parent() -> None:
@@ -50,3 +60,32 @@ def _follow_parent() -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=watch, daemon=True).start()
+
+
+def in_order(
+    executor: Executor | None, run: Callable[[_Task], _Result], tasks: Iterable[_Task], window: int
+) -> Iterator[_Result]:
+    """Like Executor.map, with a bounded queue. What a killed worker took with it is run here."""
+    pending: deque[tuple[_Task, Future[_Result] | None]] = deque()
+
+    def oldest() -> _Result:
+        task, future = pending.popleft()
+        with suppress(BrokenExecutor):
+            if future:
+                return future.result()
+        return run(task)
+
+    try:
+        for task in tasks:
+            future = None
+            with suppress(BrokenExecutor):
+                future = executor.submit(run, task) if executor else None
+            pending.append((task, future))
+            while pending and (future is None or len(pending) >= window):
+                yield oldest()
+        while pending:
+            yield oldest()
+    finally:
+        for _, future in pending:
+            if future:
+                future.cancel()
