@@ -1,0 +1,49 @@
+"""A Dask cluster as an executor for scans."""
+
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Executor
+from contextlib import contextmanager
+
+from blobkit import __version__
+from blobkit.errors import BadInput, BlobkitError
+
+
+class ClusterFailed(BlobkitError):
+    template = "the run is incomplete: the Dask cluster at {0} {1}"
+
+
+@contextmanager
+def dask_executor(address: str, *, timeout: float = 10) -> Iterator[Executor]:
+    """An executor on the scheduler's workers. It never answers from an earlier run, and outlives a killed worker.
+
+    Raises BadInput unless, within `timeout` seconds each, the scheduler answers and has a worker with this blobkit.
+    """
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise BadInput("a scheduler needs Dask: pip install 'blobkit[dask]'") from None
+
+    if not address.strip():
+        raise BadInput("the scheduler's address is empty: give it as tcp://HOST:PORT")
+    try:
+        client = Client(address, timeout=timeout, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise BadInput(f"no Dask scheduler answers at {address}: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=timeout)
+        except TimeoutError:
+            raise BadInput(f"the Dask scheduler at {address} has no workers") from None
+        for worker, version in client.run(_version, on_error="return").items():
+            if version != __version__ and not isinstance(version, OSError):  # A worker may be leaving just now.
+                raise BadInput(f"the Dask worker at {worker} needs blobkit {__version__} installed")
+        try:
+            yield client.get_executor(pure=False, retries=2)  # type: ignore[no-untyped-call]
+        except KilledWorker:
+            raise ClusterFailed(address, "lost every worker that took one of the shards") from None
+        except CancelledError:
+            raise ClusterFailed(address, "went away or cancelled it") from None
+
+
+def _version() -> str:
+    return __version__
