@@ -1,0 +1,114 @@
+"""References outside the sessions' own documents: rewrites, inputs, jobs, console frames, artifacts and event logs."""
+
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from blobkit.adapters.sessions.database import FAULTS, guarded, marked, reading, tables, unread
+from blobkit.adapters.sessions.forms import RUNTIME_PREFIX
+from blobkit.adapters.sessions.homes import databases, entries, read_file, read_object, realms, session_databases
+from blobkit.deployment import DeploymentKind
+from blobkit.sessions.source import Reference, ReferenceKind as Kind, Unread
+from blobkit.sessions.walker import Walker, may_refer
+
+
+class _Holder(NamedTuple):
+    """A JSON column, the column that names its session, and the one that names its row."""
+
+    table: str
+    column: str
+    kind: Kind
+    session: str = "NULL"
+    key: str = "rowid"
+
+
+# Only these are ever read. The same files have tables of login state, keys and grants.
+_HOLDERS = (
+    _Holder("session_rewrites", "graph_edge_json", Kind.HISTORY, "session_id", "rewrite_idx"),
+    _Holder("session_transcript_retirements", "base_json", Kind.HISTORY, "session_id", "retired_count"),
+    _Holder("session_component_events", "event_json", Kind.METADATA, "session_id", "seq"),
+    _Holder("runtime_input_states", "state_json", Kind.QUEUED_INPUT, "runtime_id", "input_id"),
+    _Holder("runtime_delivery_inbox", "submission_json", Kind.QUEUED_INPUT, "runtime_id", "delivery_id"),
+    _Holder("runtime_recovery_boundaries", "boundary_json", Kind.OTHER, "runtime_id", "candidate_id"),
+    _Holder("runtime_ops_lifecycle", "state_json", Kind.OTHER, "runtime_id", "runtime_id"),
+    _Holder("console_frames", "payload_json", Kind.CONSOLE_FRAME, "session_id", "cursor_seq"),
+    _Holder("detached_jobs", "job_json", Kind.JOB, key="job_id"),
+    _Holder("mob_events", "event_json", Kind.EVENT_LOG),
+    _Holder("mob_runs", "run_json", Kind.OTHER, key="run_id"),
+    _Holder("mob_run_remote_turn_intents", "intent_json", Kind.OTHER, key="run_id"),
+    _Holder("mob_temporary_councils", "record_json", Kind.OTHER, key="council_id"),
+    _Holder("schedule_schedules", "schedule_json", Kind.OTHER, key="schedule_id"),
+    _Holder("schedule_occurrences", "occurrence_json", Kind.OTHER, key="occurrence_id"),
+    _Holder("workgraph_items", "item_json", Kind.OTHER, key="item_id"),
+)
+_UNFINISHED_RUNS = _Holder(
+    "runtime_whole_blob_provisional_tails", "session_snapshot", Kind.OTHER, "session_id", "session_id"
+)
+_CANDIDATES = f"{_UNFINISHED_RUNS.table} JOIN runtime_whole_blob_bodies ON blob_sha256 = candidate_blob_sha256"
+
+
+def references(folder: Path, kind: DeploymentKind) -> Iterator[Reference | Unread]:
+    """A session database that cannot be opened is left for the reader of its sessions to report."""
+    homes = session_databases(folder, kind)[:1]
+    try:
+        for path in databases(folder, kind):
+            yield from _in_database(path, path in homes)
+        for realm in realms(folder, kind):
+            for path in entries(realm / "artifacts", ".json"):
+                yield from guarded(_in_artifact(path), path)
+            for path in entries(realm / ".rkat" / "events", ".jsonl"):
+                yield from guarded(_in_event_log(path), path, path.stem)
+    except OSError as error:
+        yield unread(Path(error.filename or folder), error)
+
+
+def _in_database(path: Path, is_reported: bool) -> Iterator[Reference | Unread]:
+    try:
+        with reading(path) as db:
+            present, is_reported = tables(db), False
+            for holder in _HOLDERS:
+                if holder.table in present and _has_column(db, holder):
+                    yield from _in_table(db, path, holder, holder.table)
+            if _UNFINISHED_RUNS.table in present:
+                yield from _in_table(db, path, _UNFINISHED_RUNS, _CANDIDATES)
+    except FAULTS as error:
+        if not is_reported:
+            yield unread(path, error)
+
+
+def _has_column(db: sqlite3.Connection, holder: _Holder) -> bool:
+    """Older releases lack some."""
+    return any(column[1] == holder.column for column in db.execute(f"PRAGMA table_info({holder.table})"))
+
+
+def _in_table(db: sqlite3.Connection, path: Path, holder: _Holder, source: str) -> Iterator[Reference | Unread]:
+    query = (
+        f"SELECT CAST({holder.session} AS TEXT), {holder.key}, CAST({holder.column} AS BLOB)"
+        f" FROM {source} WHERE {marked(holder.column)}"
+    )
+    for owner, key, data in db.execute(query):
+        session_id, place = owner and owner.removeprefix(RUNTIME_PREFIX), f"{holder.table}[{key}]"
+        yield from guarded(Walker(str(path), session_id).value(data, holder.kind, place), path, session_id, place)
+
+
+def _in_artifact(path: Path) -> Iterator[Reference]:
+    if may_refer(data := read_file(path)):
+        owner = read_object(path).get("owner")
+        session_id = owner.get("session_id") if isinstance(owner, dict) else None
+        walker = Walker(str(path), session_id if isinstance(session_id, str) else None)
+        yield from walker.value(data, Kind.ARTIFACT, f"artifacts[{path.stem}]")
+
+
+def _in_event_log(path: Path) -> Iterator[Reference | Unread]:
+    """A last line without its newline is still being written."""
+    if not path.is_file():
+        return
+    walker = Walker(str(path), path.stem)
+    with path.open("rb") as log:
+        for number, line in enumerate(log, 1):
+            if not line.endswith(b"\n"):
+                return
+            if may_refer(line):
+                place = f"events[line {number}]"
+                yield from guarded(walker.value(line, Kind.EVENT_LOG, place), path, path.stem, place)

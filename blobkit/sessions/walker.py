@@ -1,0 +1,97 @@
+"""Finding references in any JSON, by their keys. Many digests look like blob ids, so never by their shape."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from blobkit.ids import is_blob_id
+from blobkit.sessions.source import Reference, ReferenceKind
+from blobkit.transcript.document import HISTORY_GRAPH, parse
+from blobkit.transcript.images import images
+
+MARKS = ("blob", '_ref"')
+"""JSON text that has none of these holds no reference, and need not be parsed."""
+
+_ID_KEYS = {"blob_id", "text_artifact_ref", "runner_specification_ref", "result_ref", "detail_ref"}
+_BYTE_MARKS = [mark.encode() for mark in MARKS]
+_METADATA_KINDS = {
+    HISTORY_GRAPH: ReferenceKind.HISTORY,
+    "session_deferred_turn_state": ReferenceKind.QUEUED_INPUT,
+    "session_pending_callback_batch_v1": ReferenceKind.QUEUED_INPUT,
+}
+
+
+class _Parts(msgspec.Struct):
+    messages: list[msgspec.Raw]
+    metadata: dict[str, msgspec.Raw] = {}
+
+
+_parts = msgspec.json.Decoder(_Parts).decode
+
+
+def may_refer(data: bytes) -> bool:
+    return any(map(data.__contains__, _BYTE_MARKS))
+
+
+@dataclass(frozen=True)
+class Walker:
+    """Finds the references of one session, or of none, in the file at `path`.
+
+    Its methods take JSON text, and raise ValueError or RecursionError where that must be parsed and cannot be.
+    """
+
+    path: str
+    session_id: str | None
+
+    def value(self, data: bytes, kind: ReferenceKind, location: str) -> Iterator[Reference]:
+        if may_refer(data):
+            for place, holder, blob_id in _mentions(parse(data)):
+                yield self._reference(blob_id, holder, kind, (location + place).removeprefix("."))
+
+    def message(self, data: bytes, index: int) -> Iterator[Reference]:
+        """A live message's typed images, and the ids in its free JSON."""
+        if not may_refer(data):
+            return
+        if not isinstance(message := parse(data), dict):
+            raise ValueError(f"messages[{index}] is not an object")
+        typed = {id(image.fields) for image in images([message]) if not image.is_inline}
+        for place, holder, blob_id in _mentions(message):
+            kind = ReferenceKind.LIVE if id(holder) in typed else ReferenceKind.TOOL_ARGUMENT
+            yield self._reference(blob_id, holder, kind, f"messages[{index}]{place}")
+
+    def metadata(self, key: str, data: bytes) -> Iterator[Reference]:
+        return self.value(data, _METADATA_KINDS.get(key, ReferenceKind.METADATA), f"metadata.{key}")
+
+    def document(self, data: bytes) -> Iterator[Reference]:
+        parts = _parts(data)
+        if may_refer(data):
+            for index, message in enumerate(parts.messages):
+                yield from self.message(bytes(message), index)
+            for key, value in parts.metadata.items():
+                yield from self.metadata(key, bytes(value))
+
+    def _reference(self, blob_id: str, holder: dict[str, Any], kind: ReferenceKind, location: str) -> Reference:
+        declared = holder.get("media_type")
+        media_type = declared if isinstance(declared, str) else None
+        return Reference(blob_id, media_type, kind, self.session_id, location, self.path)
+
+
+def _mentions(node: Any, key: str | int = "") -> Iterator[tuple[str, dict[str, Any], str]]:
+    """Each id below a node: the path to the object that holds it, that object, and the id.
+
+    A malformed id counts only in an image, since a tool may have a `blob_id` of its own that means something else.
+    """
+    if not isinstance(node, dict | list):
+        return
+    for name, child in node.items() if isinstance(node, dict) else enumerate(node):
+        if isinstance(child, dict | list):
+            for place, holder, blob_id in _mentions(child, name):
+                yield (f"[{name}]{place}" if isinstance(name, int) else f".{name}{place}"), holder, blob_id
+        elif isinstance(child, str) and isinstance(node, dict):
+            if name in _ID_KEYS:
+                if is_blob_id(child) or (name == "blob_id" and (node.get("type") == "image" or key == "blob_ref")):
+                    yield "", node, child
+            elif name == "handle" and child.startswith("blob:") and is_blob_id(bare := child.removeprefix("blob:")):
+                yield "", node, bare
