@@ -55,8 +55,9 @@ def _drop_output() -> None:
 def _show_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     if wanted and not ctx.resilient_parsing:
         from blobkit import __version__
+        from blobkit.hashing.streams import fastest_engine
 
-        click.echo(f"blobkit {__version__}")
+        click.echo(f"blobkit {__version__}, hashing with {fastest_engine().name}")
         ctx.exit()
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import io
 import json
 import random
 from pathlib import Path
@@ -57,3 +58,14 @@ def tree(folder):
     """Every file's contents, less what SQLite may leave after a read."""
     files = {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
     return {name: data for name, data in files.items() if not name.endswith("-shm") and (data or name[-4:] != "-wal")}
+
+
+class ShortReads(io.RawIOBase):
+    """A file that gives fewer bytes than it is asked for."""
+
+    def __init__(self, data, most, seed=0):
+        self._data, self._most, self._rng = io.BytesIO(data), most, random.Random(seed)
+        self.size, self.modified = len(data), 0.0
+
+    def readinto(self, buffer):
+        return self._data.readinto(memoryview(buffer)[: self._rng.randint(1, self._most)])

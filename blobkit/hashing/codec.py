@@ -7,6 +7,7 @@ import pybase64
 from blobkit.errors import InvalidBase64
 
 Buffer = bytes | bytearray | memoryview
+ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 encode = pybase64.b64encode
 
 
@@ -20,6 +21,16 @@ def decode(text: Buffer | str) -> bytes:
         return pybase64.b64decode(text, validate=True, canonical=True)
     except ValueError:
         raise InvalidBase64(_fault(text.encode(errors="replace") if isinstance(text, str) else text)) from None
+
+
+def is_digits(text: Buffer) -> bool:
+    """Whether any run of bytes holds base64 digits only, and so no padding."""
+    whole = len(text) // 4 * 4 if len(text) > 64 else 0  # For a long run, decoding is the fastest check there is.
+    try:
+        decoded = len(pybase64.b64decode(text[:whole], validate=True)) if whole else 0
+    except ValueError:
+        return False
+    return decoded == whole // 4 * 3 and not bytes(text[whole:]).translate(None, ALPHABET)
 
 
 def _fault(text: Buffer) -> str:

@@ -25,6 +25,8 @@ class Payload:
     is_text: bool
     chunks: Iterable[bytes]
     defect: str | None = None
+    size: int | None = None
+    """The number of raw bytes, where a store knows it without reading them."""
 
     @classmethod
     def of_bytes(cls, media_type: str, data: codec.Buffer) -> Self:

@@ -173,7 +173,8 @@ class BlobStore(ABC):
         """A blob's stored type and size, without proof."""
         blob_id = BlobId(blob_id)
         with self.open_unverified(blob_id) as payload:
-            return BlobInfo(blob_id, payload.media_type, digest(payload, ()).size)
+            size = digest(payload, ()).size if payload.size is None else payload.size
+            return BlobInfo(blob_id, payload.media_type, size)
 
     def exists(self, blob_id: str) -> bool:
         """Whether an object is there, intact or not."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import chain
+from typing import TypeVar
 
 import msgspec
 
@@ -33,6 +34,21 @@ class _Envelope(msgspec.Struct):
 _parse = msgspec.json.Decoder(_Envelope).decode
 
 
+_Parsed = TypeVar("_Parsed", bound=msgspec.Struct)
+
+
+def refuse_repeats(parsed: _Parsed, text: bytes) -> _Parsed:
+    """Rust's parser refuses an object that gives a field twice, where ours takes the last. This raises ValueError."""
+    fields = msgspec.structs.asdict(parsed)
+    if text.count(b'"') > 2 * (len(fields) + sum(isinstance(value, str) for value in fields.values())):
+        import json
+
+        keys = [key for key, _ in json.loads(text.decode(errors="replace"), object_pairs_hook=list, parse_int=str)]
+        if repeated := [name for name in fields if keys.count(name) > 1]:
+            raise ValueError(f"it has the field {repeated[0]} twice")
+    return parsed
+
+
 def wrap(payload: Payload) -> Iterator[bytes]:
     """The file, byte for byte as meerkat writes it."""
     yield b'{"media_type":%s,"data":"' % msgspec.json.encode(payload.media_type)
@@ -47,7 +63,7 @@ def unwrap(blob_id: BlobId, file: Reader) -> Payload:
         return _streamed(blob_id, read_chunks(file.read))
     data = b"".join(iter(lambda: file.read(file.size + 1), b""))
     try:
-        envelope = _parse(data)
+        envelope = refuse_repeats(_parse(data), data)
     except (ValueError, RecursionError) as error:
         raise Corrupt(blob_id, f"not a blob file: {error}" if data else "the file is empty") from None
     return Payload.of_text(envelope.media_type, envelope.data)

@@ -23,13 +23,15 @@ from blobkit.hashing.payload import Payload, read_chunks
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
 from blobkit.store.backend import Reader
-from blobkit.store.envelope import WHOLE
+from blobkit.store.envelope import WHOLE, refuse_repeats
 from blobkit.store.listing import SHARDS, Page, folder_by_shard, sift
 from blobkit.store.meerkat import JSON_NAME, MeerkatStore, guarded
 from blobkit.store.values import BlobAddressAttestation, BlobPayload, Slice
 
 BIN_NAME = re.compile(r"[0-9a-f]{64}\.bin")
 SIDECAR_LIMIT = 64 << 10
+_SIDECAR_QUOTES = 12  # Of its four keys and two strings. With more, a field may be repeated.
+_HEAD = 48
 _DAY_MS = 86_400_000
 
 
@@ -38,6 +40,10 @@ class _Sidecar(msgspec.Struct, gc=False):
     size: Annotated[int, msgspec.Meta(ge=0)]
     created_at_ms: Annotated[int, msgspec.Meta(ge=0)]
     source: str
+
+    def __post_init__(self) -> None:
+        if (self.size | self.created_at_ms) >> 64:
+            raise ValueError("a number is out of range")
 
 
 _parse_sidecar = msgspec.json.Decoder(_Sidecar).decode
@@ -78,7 +84,7 @@ class MetaStore(MeerkatStore):
             if sidecar and data:
                 wrong = f"its sidecar gives the size {sidecar.size}, but the object has {data.size} bytes"
                 defect = wrong if sidecar.size != data.size else None
-                yield guarded(Payload(sidecar.media_type, False, read_chunks(data.read), defect))
+                yield guarded(Payload(sidecar.media_type, False, read_chunks(data.read), defect, data.size))
                 return
             try:
                 fallback = files.enter_context(super().open_unverified(blob_id))
@@ -128,17 +134,20 @@ class MetaStore(MeerkatStore):
             return None
         finally:
             file.close()
-        if len(text) != file.size:
+        if len(text) != file.size or text.count(b'"') != _SIDECAR_QUOTES:
             return None
         size, hint = sidecar.size, (sidecar.source, sidecar.media_type, sidecar.created_at_ms // _DAY_MS)
         file = skim(object_key(digest))
-        if size > WHOLE:
-            return Slice(sidecar.media_type, False, size, b"", file, b"", hint)
+        rest = None
         try:
-            data = file.read(size + 1)
+            head = file.read(size + 1 if size <= WHOLE else _HEAD)
+            rest = file if size == file.size > WHOLE else None
         finally:
-            file.close()
-        return Slice(sidecar.media_type, False, size, data, None, b"", hint) if len(data) == size == file.size else None
+            if rest is None:
+                file.close()
+        if rest or len(head) == size == file.size:
+            return Slice(sidecar.media_type, False, size, head, rest, b"", hint)
+        return None
 
     def _has(self, key: str) -> bool:
         with suppress(FileNotFoundError):
@@ -182,6 +191,6 @@ def _read_sidecar(blob_id: BlobId, file: Reader) -> _Sidecar:
             raise ReadFailed(f"the sidecar of {blob_id} is over the limit of {SIDECAR_LIMIT >> 10} KiB")
         text = b"".join(read_chunks(file.read))
     try:
-        return _parse_sidecar(text)
+        return refuse_repeats(_parse_sidecar(text), text)
     except (ValueError, RecursionError) as error:
         raise Corrupt(blob_id, f"its sidecar cannot be parsed: {error}") from None

@@ -28,7 +28,6 @@ def our_kind(store):
     return type(caught.value).__name__
 
 
-@pytest.mark.xfail(strict=True, reason="blobkit's JSON parser takes these files, and upstream's does not")
 @pytest.mark.parametrize(
     ("layout", "files"),
     [

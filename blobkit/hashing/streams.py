@@ -1,0 +1,54 @@
+"""Hashing many streams, by whichever engine suits the CPU and the work."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Protocol, TypeVar
+
+from blobkit.hashing import codec
+from blobkit.hashing.payload import CHUNK
+
+
+class Stream(Protocol):
+    def readinto(self, buffer: memoryview, /) -> int:
+        """The next bytes, into a buffer of at least ROOM bytes. It gives none only at the end, and never raises."""
+
+
+AnyStream = TypeVar("AnyStream", bound=Stream)
+ROOM = 8192
+
+
+class Engine(Protocol):
+    name: str
+
+    def hash_all(self, streams: Iterable[AnyStream], /) -> Iterator[tuple[AnyStream, str]]:
+        """Each stream with its SHA-256 in hex, as it ends. A stream is taken only when there is room for it."""
+
+    def is_digits(self, text: memoryview, /) -> bool:
+        """Whether writable memory holds base64 digits only."""
+
+
+class OpenSSL:
+    """One stream after another."""
+
+    name = "OpenSSL"
+    is_digits = staticmethod(codec.is_digits)
+
+    def hash_all(self, streams: Iterable[AnyStream]) -> Iterator[tuple[AnyStream, str]]:
+        buffer = memoryview(bytearray(CHUNK))
+        for stream in streams:
+            hasher = hashlib.sha256()
+            while count := stream.readinto(buffer):
+                hasher.update(buffer[:count])
+            yield stream, hasher.hexdigest()
+
+
+@cache
+def fastest_engine() -> Engine:
+    """The `simd` extra's lanes, where they are installed, run on this CPU and pass their self-test."""
+    try:
+        from blobkit.hashing.simd.lanes import lanes_for_this_cpu
+
+        return lanes_for_this_cpu() or OpenSSL()
+    except (ImportError, OSError, RuntimeError):
+        return OpenSSL()
