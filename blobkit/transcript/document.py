@@ -1,12 +1,13 @@
 """Session documents as JSON in which every value keeps its spelling and every key its place."""
 
 import os
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import msgspec
 
 from blobkit.errors import BadInput, Refused
 from blobkit.hashing.files import StrPath
+from blobkit.hashing.payload import read_chunks
 
 Document = dict[str, Any]
 Message = dict[str, Any]
@@ -27,14 +28,38 @@ compact = msgspec.json.Encoder(enc_hook=str).encode
 def read_document(path: StrPath) -> Document:
     """A session file, compact or pretty-printed, with or without a BOM. Raises BadInput, naming the fault."""
     with open(path, "rb") as file:
-        too_large = os.fstat(file.fileno()).st_size > SIZE_LIMIT
-        data = b"" if too_large else file.read(SIZE_LIMIT + 1)
-    if too_large or len(data) > SIZE_LIMIT:
-        raise BadInput(f"{os.fspath(path)} is over the limit of {SIZE_LIMIT >> 20} MiB for a session document")
-    return parse_document(data, os.fspath(path))
+        _require_size(os.fstat(file.fileno()).st_size, os.fspath(path))
+        return load_document(file, os.fspath(path))
 
 
-def parse_document(data: bytes, name: str) -> Document:
+def load_document(file: IO[bytes], name: str) -> Document:
+    """As `read_document`, from a stream."""
+    data = bytearray()
+    for chunk in read_chunks(file.read):
+        data += chunk
+        _require_size(len(data), name)
+    return parse_document(data, name)
+
+
+def _require_size(size: int, name: str) -> None:
+    if size > SIZE_LIMIT:
+        raise BadInput(f"{name} is over the limit of {SIZE_LIMIT >> 20} MiB for a session document")
+
+
+def write_document(document: Document, file: IO[bytes]) -> None:
+    """Compact JSON and a newline. Only one message is encoded at a time."""
+    for position, (key, value) in enumerate(document.items()):
+        file.write((b"," if position else b"{") + compact(key) + b":")
+        if key == "messages" and value:
+            for index, message in enumerate(value):
+                file.writelines([b"," if index else b"[", compact(message)])
+            file.write(b"]")
+        else:
+            file.write(compact(value))
+    file.write(b"}\n")
+
+
+def parse_document(data: bytes | bytearray, name: str) -> Document:
     too_deep = BadInput(f"{name} is nested deeper than the limit of {DEPTH_LIMIT} levels")
     try:
         document = parse(data.decode("utf-8-sig"))

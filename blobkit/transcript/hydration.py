@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import cache
 
 from blobkit.errors import (
     CumulativeBudgetExceeded,
@@ -37,12 +38,12 @@ def hydrate_messages_for_execution(
     store: BlobStore, messages: Sequence[Message], *, placeholders: bool = False
 ) -> list[Message]:
     """Inline the images that a model call sends, each proven. With `placeholders`, a missing one becomes text."""
-    result = copied(list(messages))
+    result, get = copied(list(messages)), cache(store.get)
     for image in images(result):
         if image.is_inline or image.is_generated:
             continue
         try:
-            image.inline(store.get(image.blob_id).data)
+            image.inline(get(image.blob_id).data)
         except NotFound:
             if not placeholders:
                 raise

@@ -1,0 +1,156 @@
+"""Finding failures in a log, in one pass. Every repeat in a pattern is bounded, so time is linear in the text."""
+
+import io
+import re
+import string
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import chain, groupby, pairwise
+from typing import IO
+
+from blobkit.errors import BadInput
+from blobkit.ids import SCHEME
+from blobkit.operations.explain.messages import FORMS, ID, Form, Rank
+
+LINE_LIMIT = 64 << 20
+"""In characters: room for two of the largest images, inline."""
+_PIECE = 1 << 20
+_REACH = 8192  # How far a message that starts in one piece may run into the next.
+
+_ESCAPE = r"\\{1,16}+"
+_COLOUR = rf"(?:\x1b|{_ESCAPE}(?:u001[bB]|u\{{1b\}}|x1[bB]|033|e)|#033|\^\[)\[[0-9;]{{0,32}}[mK]"
+_NOISE = re.compile(rf"{_COLOUR}|{_ESCAPE}(?=[\"'/])")
+_ESCAPED_BREAK = re.compile(rf"{_ESCAPE}[nr]")
+
+_DIGITS = r"(?i:sha256:)?(?P<%s>[0-9a-fA-F]{8,64}+)(?![\w/])(?:…|\.\.\.)?"
+_TYPE = r"(?P<%s>[\w+/*-]{0,100}+(?:\.[\w+-]{1,100}+){0,8}+(?: ?; ?[\w-]{1,40}+=[\w-]{1,80}+){0,4}+)"
+_FIELDS = {
+    **{name: _DIGITS % name for name in ("id", "other", "returned")},
+    **{name: _TYPE % name for name in ("type", "stored")},
+    **{name: rf"(?P<{name}>[0-9]{{1,20}}+)" for name in ("limit", "size")},
+    "session": r"(?:[\w-]{1,40}+:){0,3}(?P<session>[\w-]{1,80}+)",
+    "text": r"(?P<text>[^\s\"]{1,200}+)",
+    "path": r"(?P<path>[^\"\n\t]{1,1000}?/realm\b(?!/)|[^\s\"]{1,1000}+)",
+    # A detail ends with its string or line, or where the log's own `key=value` fields start.
+    "detail": r"(?P<detail>(?:(?! [\w.]{1,40}+=)[^\"\n\t]){0,300}+)",
+    "fields": r"[^\n]{0,300}?",
+    "equals": r"[\"=: ]{1,4}+",
+}
+# Between the words of a message: punctuation, and line ends with whatever the log puts before an indented line.
+_PUNCTUATION = r"[ \t\",(){]{0,200}+"
+_DEBUG_GAP = rf"{_PUNCTUATION}(?:\n(?>[^\n]{{0,200}}?    )?{_PUNCTUATION}){{0,2}}"
+_ID_LINE = re.compile(r"\n[ \t\"']{0,16}+(?:blob:)?(?i:sha256:)?(?P<id>[0-9a-fA-F]{64})[ \t\"',]{0,16}+(?=\n|\Z)")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A message and its values, the same however it was logged. An id may be cut to a prefix."""
+
+    form: Form
+    values: tuple[tuple[str, str], ...]
+    detail: str = field(default="", compare=False)
+
+    @classmethod
+    def of(cls, form: Form, **values: str) -> "Failure":
+        values |= {name: SCHEME + values[name].lower() for name in ("id", "other", "returned") if name in values}
+        detail = values.pop("detail", "").strip()
+        if "{detail}" in form.display and "id" not in values:
+            values["detail"] = detail
+        return cls(form, tuple(sorted(values.items())), detail)
+
+    def __getitem__(self, name: str) -> str:
+        """A value, or "" if the message has none of that name."""
+        return dict(self.values).get(name, "")
+
+    @property
+    def message(self) -> str:
+        return self.form.display.format_map(dict(self.values, detail=self.detail))
+
+
+@dataclass
+class Sighting:
+    line: int
+    """The first line that has the failure."""
+    count: int = 0
+
+
+def read_log(log: IO[bytes]) -> dict[Failure, Sighting]:
+    """Each distinct failure, in order, with how many lines have it. Raises BadInput for a line past LINE_LIMIT."""
+    found: dict[Failure, Sighting] = {}
+    hints: dict[Failure, Sighting] = {}
+    for line, failures in _lines(log):
+        best = min(failure.form.rank for failure in failures)
+        if best is Rank.HINT and found:
+            continue
+        for failure in dict.fromkeys(failure for failure in failures if failure.form.rank is best):
+            (hints if best is Rank.HINT else found).setdefault(failure, Sighting(line)).count += 1
+    return found or hints
+
+
+def _lines(log: IO[bytes]) -> Iterator[tuple[int, list[Failure]]]:
+    """The number of each line on which failures start, with those failures."""
+    for (line, piece), (_, following) in pairwise(chain(_pieces(log), [(0, "")])):
+        numbered = _numbered(piece, line, sorted(_matches(piece, following), key=lambda match: match[0]))
+        for number, group in groupby(numbered, key=lambda each: each[0]):
+            yield number, [failure for _, failure in group]
+
+
+def _numbered(piece: str, line: int, matches: list[tuple[int, int, Failure]]) -> Iterator[tuple[int, Failure]]:
+    """A message that starts inside another counts on that one's line."""
+    position = reach = 0
+    for start, end, failure in matches:
+        if start >= reach:
+            line, position = line + piece.count("\n", position, start), start
+        reach = max(reach, end)
+        yield line, failure
+
+
+def _matches(piece: str, following: str) -> Iterator[tuple[int, int, Failure]]:
+    text = piece + following[:_REACH]
+    holds = cache(text.__contains__)
+    for form, template, word in _SPELLINGS:
+        for match in _pattern(template, template != form.display).finditer(text) if holds(word) else ():
+            if match.start() < len(piece):
+                yield match.start(), match.end(), Failure.of(form, **match.groupdict())
+    for match in _ID_LINE.finditer("\n" + piece):
+        yield match.start(), match.start(), Failure.of(ID, id=match["id"])
+
+
+def _pieces(log: IO[bytes]) -> Iterator[tuple[int, str]]:
+    """Whole lines without colour codes or escapes, each run of them with the number of its first."""
+    file, line = io.TextIOWrapper(log, "utf-8-sig", errors="replace"), 1
+    try:
+        for piece in iter(partial(file.read, _PIECE), ""):
+            room = LINE_LIMIT - (len(piece) - 1 - piece.rfind("\n"))
+            rest = file.readline(room + 1)
+            if len(rest) > room and not rest.endswith("\n"):
+                number = line + piece.count("\n")
+                raise BadInput(f"line {number} of the log is over the limit of {LINE_LIMIT >> 20} MiB")
+            # A log that was rotated in place, or cut by a power failure, holds runs of zero bytes.
+            piece = (piece + rest).replace("\0", "")
+            yield line, _ESCAPED_BREAK.sub("\t", _NOISE.sub("", piece))
+            line += piece.count("\n")
+    finally:
+        file.detach()
+
+
+def _parts(template: str) -> Iterator[tuple[str, str]]:
+    """A template's runs of text, each with the pattern of the field that follows it."""
+    for text, name, _, _ in string.Formatter().parse(template.replace(" { ", " ")):
+        yield text, _FIELDS[name] if name else ""
+
+
+@cache
+def _pattern(template: str, is_debug: bool) -> re.Pattern[str]:
+    separator, gap = (r"[ ,()]+", _DEBUG_GAP) if is_debug else (" ", r"\s{1,40}")
+    runs = (gap.join(map(re.escape, re.split(separator, text))) + pattern for text, pattern in _parts(template))
+    return re.compile("".join(runs).removesuffix(gap))
+
+
+def _longest_word(template: str) -> str:
+    """A piece of log without it cannot hold the message, and testing that is far faster than the pattern."""
+    return max((word for text, _ in _parts(template) for word in re.split("[ ,()]", text)), key=len)
+
+
+_SPELLINGS = [(form, template, _longest_word(template)) for form in FORMS for template in (form.display, *form.debug)]

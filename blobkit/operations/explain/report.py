@@ -1,0 +1,57 @@
+"""What `explain` answers."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from blobkit.sessions.source import Reference
+
+
+class Cause(StrEnum):
+    LEGACY_REFERENCE = "legacy-reference"
+    LEGACY_STORE_WRITE = "legacy-store-write"
+    CORRUPT = "corrupt-blob"
+    MISSING = "missing-blob"
+    UNREADABLE = "unreadable-blob"
+    MEDIA_TYPE = "media-type-mismatch"
+    UNFORKABLE = "unforkable-image"
+    FENCE = "fence-held"
+    WEDGED = "wedged-session"
+    NOT_AN_ID = "not-a-blob-id"
+    HEALTHY = "healthy"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    """The cause of one failure. One that has culprits in several blobs or deployments gets a diagnosis for each."""
+
+    cause: Cause
+    blob_id: str | None = None
+    fix: str | None = None
+    """The command to run next."""
+    summary: str
+    evidence: list[str] = field(default_factory=list)
+    advice: str = ""
+    proven: bool = True
+    """False where the cause rests on the message alone."""
+    content_id: str | None = None
+    target: str | None = None
+    references: list[Reference] = field(default_factory=list)
+    message: str = ""
+    count: int = 1
+    line: int = 1
+    """Where the failure is first seen in the text."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    diagnoses: list[Diagnosis]
+    targets: list[str]
+    """The deployments that were searched."""
+    notes: list[str]
+    """What could not be read."""
+
+    @property
+    def found_cause(self) -> bool:
+        """Whether every failure has its cause."""
+        return all(diagnosis.cause is not Cause.UNKNOWN for diagnosis in self.diagnoses)
