@@ -39,6 +39,10 @@ from .hashing.recipes import (
     meta_legacy_blob_id as meta_legacy_blob_id,
 )
 from .ids import BlobId as BlobId
+from .operations.listing import list_blobs as list_blobs
+from .operations.put import put_files as put_files
+from .operations.verify import VerifyReport as VerifyReport, verify as verify
+from .scan.plan import Plan as Plan
 from .store.base import BlobStore as BlobStore
 from .store.values import (
     BlobAddressAttestation as BlobAddressAttestation,
