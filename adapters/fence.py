@@ -64,7 +64,7 @@ def exclusive_lock(path: StrPath, deadline: float = 0.0) -> Iterator[None]:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             except BlockingIOError as error:
-                if time.monotonic() >= deadline:
+                if not time.monotonic() < deadline:
                     error.filename = os.fspath(path)
                     raise
                 time.sleep(_RETRY_SECONDS)

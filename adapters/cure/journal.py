@@ -1,0 +1,109 @@
+"""A run's backups and journal, in `blobkit-backups/<run>/`, where no prune and no start-up scan looks.
+
+Order: a file's backup is durable before any entry names it, and an entry before its change is committed. So the
+journal has every change that was made, and perhaps one that was not.
+"""
+
+import os
+import re
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from blobkit.adapters.disk import Ownership, make_folder, replacing
+from blobkit.adapters.sessions.database import reading
+from blobkit.errors import BadInput
+from blobkit.sessions.source import Form
+
+FOLDER = "blobkit-backups"
+VERSION = 1
+_RUN = re.compile(r"[0-9]{8}T[0-9]{6}Z-[0-9a-f]{6}")
+_JOURNAL = "journal.jsonl"
+
+
+class _Header(msgspec.Struct):
+    blobkit_journal_version: int
+
+
+class Entry(msgspec.Struct, frozen=True):
+    """One cure. `before` and `after` are the session's states as its form names them. `file` is below the folder."""
+
+    session_id: str
+    file: Annotated[str, msgspec.Meta(pattern=r"^(sessions_jsonl/)?[^/]+$")]
+    form: Form
+    before: str
+    after: str
+    revision: str | None
+
+
+def new_run() -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(3).hex()}"
+
+
+def run_named(text: str) -> str:
+    """A run's name, given as it is or as the path of its folder."""
+    if not _RUN.fullmatch(run := Path(text.strip()).name):
+        raise BadInput(f"{text} is not the name of a run, which is that of a folder in {FOLDER}/")
+    return run
+
+
+def runs_in(folder: Path) -> list[str]:
+    return sorted(path.parent.name for path in (folder / FOLDER).glob(f"*/{_JOURNAL}"))
+
+
+class Journal:
+    """Nothing is created before the first `record`."""
+
+    def __init__(self, folder: Path, run: str) -> None:
+        self._folder, self._run_folder = folder, folder / FOLDER / run
+        self._path = self._run_folder / _JOURNAL
+
+    def backup_of(self, file: str) -> Path:
+        return self._run_folder / f"{file}.backup"
+
+    def record(self, entry: Entry) -> None:
+        """Back up the entry's file unless this run has, and make the entry durable."""
+        if not (backup := self.backup_of(entry.file)).exists():
+            make_folder(backup.parent)
+            _back_up(self._folder / entry.file, backup, is_database=entry.form is not Form.SNAPSHOT)
+        if not self._path.exists():
+            with replacing(self._path) as file:
+                _own_like(self._run_folder, file.fileno())
+                file.write(msgspec.json.encode(_Header(VERSION)) + b"\n")
+        with open(self._path, "ab") as file:
+            file.write(msgspec.json.encode(entry) + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+
+    def entries(self) -> list[Entry]:
+        """A last line that was cut short is no entry: its change was never committed."""
+        try:
+            header, *lines, _ = self._path.read_bytes().split(b"\n")
+            if (version := msgspec.json.decode(header, type=_Header).blobkit_journal_version) != VERSION:
+                raise BadInput(f"{self._path} is of version {version}, and this blobkit reads {VERSION}: update it")
+            return [msgspec.json.decode(line, type=Entry) for line in lines]
+        except ValueError as error:
+            raise BadInput(f"{self._path} is damaged: {error}") from None
+
+
+def _back_up(source: Path, backup: Path, *, is_database: bool) -> None:
+    """A copy, never a link: meerkat refuses a database that has two names."""
+    with replacing(backup) as file:
+        _own_like(source, file.fileno())
+        if is_database:
+            with reading(source) as db, closing(sqlite3.connect(file.name)) as copy:
+                copy.execute("PRAGMA journal_mode = OFF")
+                db.backup(copy)
+        else:
+            with open(source, "rb") as original:
+                shutil.copyfileobj(original, file)
+
+
+def _own_like(path: Path, descriptor: int) -> None:
+    if owner := Ownership.of(path):
+        owner.give(descriptor)

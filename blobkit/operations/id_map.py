@@ -1,0 +1,33 @@
+"""The id map: one row for each legacy image and its twin, for whatever outside meerkat keeps the old ids."""
+
+from collections.abc import Iterable
+from pathlib import PurePath
+from typing import IO
+
+from blobkit.errors import BadInput
+from blobkit.hashing.files import StrPath
+from blobkit.operations.migrate import MigrateReport
+
+VERSION = 1
+_FORMATS = ("parquet", "csv")
+
+
+def map_format(path: StrPath) -> str:
+    """The format that a file's name asks for."""
+    if (suffix := PurePath(path).suffix.lower().removeprefix(".")) not in _FORMATS:
+        raise BadInput(f"the name of an id map ends in .parquet or .csv, and {path} does not")
+    return suffix
+
+
+def write_id_map(reports: Iterable[MigrateReport], file: IO[bytes], file_format: str) -> None:
+    """A CSV file has no metadata, so the version is a column in both formats."""
+    import pyarrow as arrow
+    from pyarrow import csv, parquet
+
+    rows = [(report.target, twin) for report in reports for twin in report.twins]
+    texts = {"old_id": "old", "new_id": "new", "recipe": "recipe", "media_type": "media_type"}
+    columns = {name: arrow.array([str(getattr(twin, of)) for _, twin in rows], "string") for name, of in texts.items()}
+    columns["size"] = arrow.array([twin.size for _, twin in rows], "int64")
+    columns["target"] = arrow.array([target.encode(errors="backslashreplace") for target, _ in rows], "string")
+    columns["map_version"] = arrow.array([VERSION] * len(rows), "int32")
+    (parquet.write_table if file_format == "parquet" else csv.write_csv)(arrow.table(columns), file)
