@@ -53,8 +53,9 @@ def _open_folder(path: Path, layout: str | None) -> BlobStore:
     if kind is None:
         backend = LocalBackend(str(path))
         return layout_store(backend, layout, None if os.path.lexists(path) else layout or "meta")
-    fence = str(folder.parent / "realm") if kind is DeploymentKind.REALM else None
-    return layout_store(LocalBackend(str(path), fence=fence, optional=True), layout, "meerkat" if fence else "meta")
+    # Meta has no fence for its blobs, but its maintenance holds that of every database.
+    fenced, native = ("realm", "meerkat") if kind is DeploymentKind.REALM else ("runtime.sqlite", "meta")
+    return layout_store(LocalBackend(str(path), fence=str(folder.parent / fenced), optional=True), layout, native)
 
 
 def _open_registered(scheme: str, url: str) -> BlobStore:

@@ -54,7 +54,6 @@ def test_a_write_in_progress_admits_meerkats_writes_but_not_its_maintenance(driv
 
 
 @pytest.mark.meta
-@pytest.mark.xfail(strict=True, reason="a put into a Meta state directory takes no fence")
 def test_blobkit_does_not_write_while_meta_holds_its_fence(driver, tmp_path):
     (tmp_path / "runtime.sqlite").touch()
     with Driver() as holder:
