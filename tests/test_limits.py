@@ -31,7 +31,8 @@ def capped(*arguments, status=0):
 def test_a_blob_larger_than_the_cap_passes_through_every_command(tmp_path, layout):
     source, store, out = tmp_path / "source", tmp_path / "store", tmp_path / "out"
     source.write_bytes(data := PNG + image(size=1 << 20) * (SIZE >> 20))
-    assert (blob_id := content_id(data)) in capped("id", source)
+    blob_id = content_id(data)
+    assert blob_id in capped("id", source)
     assert blob_id in capped("put", source, "--store", store, "--layout", layout)
     assert "1 ok" in capped("verify", store)
     capped("get", blob_id, "--store", store, "-o", out)

@@ -23,7 +23,7 @@ _LONGEST_OPENING = 1100
 _CLOSING = b'"}'
 _PLAIN = bytes(set(range(0x20, 0x80)) - set(b'"\\'))
 _COULD_BE_JSON = re.compile(rb'\\["\\/bfnrtu]|"\s*,|[\xc2-\xf4][\x80-\xbf]')
-_OTHER_OPENING = re.compile(rb'\s*\{\s*"(media_type|data)"\s*:\s*"[ -~]{16}')
+_OTHER_OPENING = re.compile(rb'\s*\{?\s*\Z|\s*\{\s*"')
 
 
 class _Envelope(msgspec.Struct):

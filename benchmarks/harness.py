@@ -1,0 +1,109 @@
+"""Timing things side by side."""
+
+import os
+import re
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+Work = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    busy_cores: float
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of the results. `value` is a ratio, or a size in MiB. `target` is its floor, or with `at_most` its cap."""
+
+    work: str
+    ours: Timing | None
+    against: str
+    theirs: Timing | None
+    value: float
+    target: float | None = None
+    at_most: bool = False
+    unit: str = "x"
+
+    @property
+    def met(self) -> bool:
+        return self.target is None or (self.value <= self.target if self.at_most else self.value >= self.target)
+
+
+def faster(work: str, ours: Timing, peer: str, theirs: Timing, target: float | None = None) -> Row:
+    return Row(work, ours, peer, theirs, theirs.seconds / ours.seconds, target)
+
+
+def slower(work: str, ours: Timing, floor: str, theirs: Timing, target: float | None = None) -> Row:
+    return Row(work, ours, floor, theirs, ours.seconds / theirs.seconds, target, at_most=True, unit="x its time")
+
+
+def race(runners: Mapping[str, Work], rounds: int, before: Work = lambda: None) -> dict[str, Timing]:
+    """Medians of interleaved runs. `before` runs untimed ahead of each, to warm or to reset."""
+    runs: dict[str, list[Timing]] = {name: [] for name in runners}
+    for _ in range(rounds):
+        for name, work in runners.items():
+            before()
+            start, used = time.perf_counter(), _cpu_seconds()
+            work()
+            seconds = time.perf_counter() - start
+            runs[name].append(Timing(seconds, (_cpu_seconds() - used) / seconds))
+    return {
+        name: Timing(statistics.median(t.seconds for t in own), statistics.median(t.busy_cores for t in own))
+        for name, own in runs.items()
+    }
+
+
+def _cpu_seconds() -> float:
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+
+
+@dataclass(frozen=True)
+class Command:
+    """A whole process. A run counts only with the right exit status, and with `says` in its output."""
+
+    arguments: tuple[object, ...]
+    says: str = ""
+    status: int = 0
+
+    def __call__(self) -> None:
+        done = subprocess.run(list(map(str, self.arguments)), capture_output=True, check=False)
+        if done.returncode != self.status or self.says.encode() not in done.stdout:
+            raise RuntimeError(f"{self} gave {done.returncode}: {done.stdout[-500:]!r} {done.stderr[-500:]!r}")
+
+    def on_one_core(self) -> "Command":
+        return Command(("taskset", "-c", min(os.sched_getaffinity(0)), *self.arguments), self.says, self.status)
+
+    def peak_mib(self) -> float:
+        """The peak resident sizes of the process and its workers, added up. So shared pages count more than once."""
+        peaks: dict[int, int] = {}
+        with psutil.Popen(list(map(str, self.arguments)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as root:
+            while root.poll() is None:
+                with suppress(psutil.Error, OSError):
+                    for process in (root, *root.children(recursive=True)):
+                        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+                            peaks[process.pid] = int(found[1])
+                time.sleep(0.005)
+        if root.returncode != self.status:
+            raise RuntimeError(f"{self} gave {root.returncode}")
+        return sum(peaks.values()) / 1024
+
+
+def blobkit(*arguments: object, says: str = "", status: int = 0, setup: str = "") -> Command:
+    """The installed command. `setup` is Python that runs first, to hide a library or a CPU feature."""
+    if setup:
+        program = f"{setup}\nfrom blobkit.cli.main import main\nmain()"
+        return Command((sys.executable, "-P", "-c", program, *arguments), says, status)
+    return Command((Path(sys.executable).with_name("blobkit"), *arguments), says, status)

@@ -1,0 +1,61 @@
+"""The machine and the peers."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from harness import Command, blobkit
+
+CHECKOUT = Path(__file__).parent.parent
+CPUS = len(os.sched_getaffinity(0))
+CPU_INFO = Path("/proc/cpuinfo").read_text()
+HAS_AVX512 = "avx512bw" in CPU_INFO
+
+
+@dataclass(frozen=True)
+class Setting:
+    """`scale` shrinks every count, for a quick look. The targets hold for 1."""
+
+    folder: Path
+    rounds: int
+    scale: float
+
+    def count(self, full: int) -> int:
+        return max(2, int(full * self.scale))
+
+    @cached_property
+    def driver(self) -> str:
+        """The real meerkat, in a release build."""
+        return os.environ.get("BLOBKIT_DRIVER") or _output("sh", CHECKOUT / "tests/interop/build", "release")
+
+    def meerkat(self, *arguments: object, count: int) -> Command:
+        return Command((self.driver, *arguments), says=str(count))
+
+
+def rclone(location: object, checkers: int = CPUS) -> Command:
+    download = ["--download"] if str(location).startswith("s3:") else []
+    options = ["--config", os.devnull, "--checkers", checkers, "--transfers", checkers, *download]
+    return Command(("rclone", "hashsum", "sha256", *options, location))
+
+
+def rhash(folder: Path) -> Command:
+    return Command(("rhash", "-r", "--sha256", folder))
+
+
+def _output(*command: object) -> str:
+    return subprocess.check_output(list(map(str, command)), text=True).strip()
+
+
+def describe() -> str:
+    cpu = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)", CPU_INFO, re.MULTILINE))
+    peers = [_output(tool, "--version").splitlines()[0] for tool in ("rclone", "rhash") if shutil.which(tool)]
+    return (
+        f"{cpu['model name']} (family {cpu['cpu family']}, model {cpu['model']}), {CPUS} cores, Linux, "
+        f"Python {sys.version.split()[0]}. {_output(*blobkit('--version').arguments)}. "
+        f"Peers: {', '.join(peers)}, meerkat 0.9.8."
+    )
