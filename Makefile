@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL := install --quiet --disable-pip-version-check -c constraints.txt
 
 .PHONY: demo test lint interop bench
 
@@ -21,14 +21,18 @@ lint: .venv/lint
 interop: .venv/test
 	PYTHON=$(BIN)/python sh tests/interop/run
 
-bench: .venv/bench
-	$(BIN)/python -m benchmarks $(ARGS)
+# The benchmarks time an installed wheel, so they have an environment of their own.
+bench:
+	test -d build/bench/venv || $(PYTHON) -m venv build/bench/venv
+	rm -rf build/lib
+	build/bench/venv/bin/pip $(INSTALL) '.[simd,bench]'
+	build/bench/venv/bin/python benchmarks $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/demo: EXTRAS = simd,demo
-.venv/test .venv/lint .venv/bench: EXTRAS = simd,dask,$(@F)
-.venv/demo .venv/test .venv/lint .venv/bench: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[$(EXTRAS)]'
+.venv/test .venv/lint: EXTRAS = simd,dask,$(@F)
+.venv/demo .venv/test .venv/lint: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip $(INSTALL) --editable '.[$(EXTRAS)]'
 	touch $@

@@ -25,7 +25,7 @@ class Timing:
 
 @dataclass(frozen=True)
 class Row:
-    """One line of the results. `value` is a ratio, or a size in MiB. `target` is its floor, or with `at_most` its cap."""
+    """`value` is a ratio, or a size in MiB. `target` is its floor, or with `at_most` its cap."""
 
     work: str
     ours: Timing | None

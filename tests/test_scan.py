@@ -71,7 +71,8 @@ def test_it_runs_from_a_callers_thread_and_on_a_callers_executor(folder):
 def test_worker_processes_find_the_same_damage(folder, method):
     program = f"""import multiprocessing, resource; multiprocessing.set_start_method({method!r})
 report = blobkit.verify(store, blobkit.Plan(workers=2))
-print(report.ok, *(each.blob_id for each in report.problems), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss > 0)"""
+had_workers = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss > 0
+print(report.ok, *(each.blob_id for each in report.problems), had_workers)"""
     assert in_a_new_process(program, folder).stdout.split() == [str(COUNT - 2), IDS[0], IDS[-1], "True"]
 
 
