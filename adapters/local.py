@@ -9,10 +9,11 @@ import os
 import stat
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 
 from blobkit.adapters.disk import Ownership, make_folder, opened, sync_folder
 from blobkit.adapters.fence import shared_fence
+from blobkit.hashing.payload import read_chunks
 from blobkit.store.backend import NotAFile
 
 _READ = os.O_RDONLY | os.O_NONBLOCK  # Opening a FIFO must not wait for a writer.
@@ -151,9 +152,21 @@ class LocalBackend:
             os.link(old, new, follow_symlinks=False)
         except FileNotFoundError:
             return
-        except OSError:  # A folder, or a file system without hard links.
-            os.rename(old, new)
+        except OSError:  # A folder, another user's file, or a file system without hard links.
+            try:
+                self._copy(key, copy)
+            except FileNotFoundError:
+                return
+            except (NotAFile, PermissionError):
+                os.rename(old, new)
         sync_folder(os.path.dirname(new))
+
+    def _copy(self, key: str, copy: str) -> None:
+        """Unlike a rename, it leaves the original readable until its replacement is there."""
+        with closing(self.open(key)) as original, self.stage() as staged:
+            for chunk in read_chunks(original.read):
+                staged.write(chunk)
+            staged.commit(copy)
 
     def delete(self, key: str) -> None:
         path = f"{self.location}/{key}"
