@@ -1,18 +1,19 @@
 """`blobkit copy`: verified, incremental, and keeping every id."""
 
-import base64
 import errno
-import fcntl
 import json
 import os
 import shutil
 
 import pytest
+from mishaps import after_each, failing, killed
+from realms import held, locked, pngs, realm
 from support import JPEG, b64, content_id, flip, image, plant, raw_id, tree
 
 from blobkit.adapters import open_store
 from blobkit.adapters.local import LocalBackend
 from blobkit.operations.copy import copy_store
+from blobkit.scan.plan import Plan
 
 LAYOUTS = ["meerkat", "meta"]
 A, B, C = image(1), image(2, 300_000), image(3, signature=JPEG)
@@ -26,19 +27,6 @@ BLOBS = {
 
 def fill(folder, layout):
     return {blob_id: plant(folder, layout, blob_id, data, kind) for blob_id, (kind, data) in BLOBS.items()}
-
-
-def held(folder):
-    """A store's blobs, read without blobkit."""
-    found = {}
-    for path in folder.glob("??/*.json"):
-        envelope = json.loads(path.read_bytes())
-        found[f"sha256:{path.stem}"] = envelope["media_type"], base64.b64decode(envelope["data"])
-    for path in folder.glob("meta/*.json"):
-        sidecar, data = json.loads(path.read_bytes()), (folder / "objects" / f"{path.stem}.bin").read_bytes()
-        assert sidecar["size"] == len(data)
-        found[f"sha256:{path.stem}"] = sidecar["media_type"], data
-    return found
 
 
 @pytest.mark.parametrize("origin", LAYOUTS)
@@ -99,6 +87,7 @@ def test_damage_is_never_copied_and_the_rest_goes_on(cli, tmp_path, layout):
     flip(fill(source, "meta")[content_id(A)])
     plant(source, "meta", content_id(twice), b64(twice).encode())
     plant(source, "meta", raw_id(lost), lost).unlink()
+    os.utime(source / "meta" / f"{raw_id(lost)[7:]}.json", (0, 0))
     (source / "zz").mkdir()
     plant(source, "meerkat", content_id(moved), moved).rename(source / "zz" / f"{content_id(moved)[7:]}.json")
     (source / "zz").rename(source / "00")
@@ -111,9 +100,9 @@ def test_damage_is_never_copied_and_the_rest_goes_on(cli, tmp_path, layout):
         content_id(twice): "corrupt",
         content_id(piped): "corrupt",
         raw_id(lost): "missing",
-        content_id(moved): "missing",
     }
-    assert held(tmp_path / "b") == {key: value for key, value in BLOBS.items() if key != content_id(A)}
+    good = {key: value for key, value in BLOBS.items() if key != content_id(A)}
+    assert held(tmp_path / "b") == good | {content_id(moved): ("image/png", moved)}
     assert not list((tmp_path / "b").rglob("*.tmp"))
     assert "Next: blobkit repair a" in cli("copy", "a", "b", status=1).stdout
 
@@ -130,12 +119,12 @@ def test_an_unreadable_blob_is_neither_corrupt_nor_missing(cli, tmp_path, monkey
     fill(tmp_path / "a", "meerkat")
     real = LocalBackend.open
 
-    def failing(self, key):
+    def broken(self, key):
         if content_id(A)[7:] in key and self.location.endswith("a"):
             raise OSError(errno.EIO, "Input/output error")
         return real(self, key)
 
-    monkeypatch.setattr(LocalBackend, "open", failing)
+    monkeypatch.setattr(LocalBackend, "open", broken)
     report = cli("copy", "a", "b", "--json", status=1).json
     assert (report["copied"], [problem["status"] for problem in report["problems"]]) == (3, ["unreadable"])
 
@@ -170,14 +159,27 @@ def test_a_bad_source_or_destination_is_named_and_nothing_is_created(cli, tmp_pa
 
 def test_a_held_fence_refuses_the_copy(cli, tmp_path):
     fill(tmp_path / "a", "meta")
-    (realm := tmp_path / "realm").mkdir()
-    (realm / "realm_manifest.json").write_text('{"realm_id":"realm"}')
-    with open(realm / "realm.mfence", "w") as fence:
-        fcntl.flock(fence, fcntl.LOCK_EX)
-        assert "maintenance fence held" in cli("copy", "a", realm, status=1).stderr
-    assert not (realm / "blobs").exists()
-    cli("copy", "a", realm)
-    assert held(realm / "blobs") == BLOBS
+    home = realm(tmp_path / "home")
+    with locked(home / "realm.mfence"):
+        assert "maintenance fence held" in cli("copy", "a", home, status=1).stderr
+    assert not (home / "blobs").exists()
+    cli("copy", "a", home)
+    assert held(home / "blobs") == BLOBS
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("mishap", [failing, killed])
+def test_no_partial_blob_shows_wherever_it_stops_and_a_rerun_finishes(tmp_path, mishap, layout):
+    source = realm(tmp_path / "all/a", A)
+
+    def copy():
+        return copy_store(open_store(source), open_store(tmp_path / "all/b", layout), Plan(workers=1))
+
+    for _ in after_each(mishap, tmp_path / "all", copy):
+        assert held(tmp_path / "all/b") in ({}, pngs(A))
+        report = copy()
+        assert (report.copied + report.present, report.problems, report.stopped) == (1, [], None)
+        assert held(tmp_path / "all/b") == held(source / "blobs") == pngs(A)
 
 
 def test_a_real_state_directory_is_copied_whole(cli, written, tmp_path):

@@ -2,15 +2,16 @@
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import partial
 from threading import Event
 
 from blobkit.errors import BadInput, BlobStoreError, Corrupt, NotFound, ReadFailed, WriteFailed
-from blobkit.hashing.digests import ALL_RECIPES
+from blobkit.hashing.digests import ALL_RECIPES, digest
+from blobkit.hashing.payload import Payload
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
 from blobkit.scan.engine import scan
@@ -22,6 +23,9 @@ from blobkit.store.listing import Stray, StrayKind
 from blobkit.store.meerkat import MeerkatStore
 from blobkit.store.meta import MetaStore
 from blobkit.store.writer import Stored, Writer
+
+Opener = Callable[[], AbstractContextManager[Payload]]
+"""Gives the same payload each time that it is called."""
 
 _WRITERS = 16
 _SYNC_EVERY = 4096
@@ -87,9 +91,10 @@ def copy_store(source: BlobStore, destination: BlobStore, plan: Plan | None = No
         parts = (part for part in scan(source, copier.copy, plan))
         with closing(parts), closing(copier):  # No job outlives the writer.
             for part in parts:
-                for outcome in part.result:
+                moved = [copier.one(source, *misplaced) for misplaced in _misplaced(part.strays, source)]
+                for outcome in filter(None, [*part.result, *moved]):
                     _record(report, outcome, isinstance(destination, MetaStore))
-                report.problems += _hidden(part.strays, source)
+                report.problems += (Uncopied(None, Fault.UNREADABLE, detail) for detail in _unlisted(part.strays))
                 if (unsynced := unsynced + part.count) >= _SYNC_EVERY:
                     writer.sync()
                     unsynced = 0
@@ -97,23 +102,46 @@ def copy_store(source: BlobStore, destination: BlobStore, plan: Plan | None = No
     return report
 
 
-def lacking(source: BlobStore, destination: BlobStore) -> Iterator[Verdict | Uncopied]:
-    """The source's verdict on each of its blobs that the destination cannot prove, and what its listing hides."""
+def only_copies(source: BlobStore, destination: BlobStore) -> Iterator[BlobId]:
+    """What a copy would add: the source's good blobs that the destination cannot prove. Raises ReadFailed if unsure."""
     for part in scan(source, partial(_lacking, destination), Plan(threads=True)):
-        yield from part.result
-        yield from _hidden(part.strays, source)
+        for verdict in part.result:
+            if verdict.status is Status.UNREADABLE:
+                raise ReadFailed(verdict.detail)
+            if verdict.status is Status.OK or _is_whole(verdict, source):
+                yield verdict.blob_id
+        for detail in _unlisted(part.strays):
+            raise ReadFailed(detail)
+        for blob_id, opened in _misplaced(part.strays, source):
+            if judge(destination, blob_id.digest).status is not Status.OK and _proves(blob_id, opened):
+                yield blob_id
 
 
 def _lacking(destination: BlobStore, source: BlobStore, digests: list[str]) -> list[Verdict]:
     return check(source, [found.digest for found in check(destination, digests) if found.status is not Status.OK])
 
 
-def _hidden(strays: list[Stray], source: BlobStore) -> Iterator[Uncopied]:
+def _is_whole(damaged: Verdict, source: BlobStore) -> bool:
+    """A wrong size in a sidecar leaves the payload good."""
+    return _proves(damaged.blob_id, partial(source.open_unverified, damaged.blob_id))
+
+
+def _proves(blob_id: BlobId, opened: Opener) -> bool:
+    with suppress(Corrupt, NotFound), opened() as payload:
+        return digest(payload).recipe_of(blob_id) is not None
+    return False
+
+
+def _unlisted(strays: list[Stray]) -> list[str]:
+    return [stray.detail for stray in strays if stray.kind is StrayKind.UNLISTED]
+
+
+def _misplaced(strays: list[Stray], source: BlobStore) -> Iterator[tuple[BlobId, Opener]]:
+    """The blob files in a wrong folder that have no good copy in the right one."""
     for stray in strays:
-        if stray.kind is StrayKind.UNLISTED:
-            yield Uncopied(None, Fault.UNREADABLE, stray.detail)
-        elif stray.kind is StrayKind.MISPLACED and judge(source, stray.detail).status is Status.ABSENT:
-            yield Uncopied(BlobId.of(stray.detail), Fault.MISSING, f"its file is in the wrong folder: {stray.key}")
+        if stray.kind is StrayKind.MISPLACED and judge(source, stray.detail).status is not Status.OK:
+            assert isinstance(source, MeerkatStore), "only its layout has folders"
+            yield (blob_id := BlobId.of(stray.detail)), partial(source.open_envelope, blob_id, stray.key)
 
 
 def _record(report: CopyReport, outcome: Verdict | Stored | Uncopied, into_meta: bool) -> None:
@@ -161,25 +189,28 @@ class _Copier:
         self._closed.set()
 
     def copy(self, source: BlobStore, digests: list[str]) -> list[Verdict | Stored | Uncopied]:
-        outcomes: list[Verdict | Stored | Uncopied] = []
-        there = check(self._destination, [] if self._closed.is_set() else [d for d in digests if d in self._listed])
+        if self._closed.is_set():
+            return []
+        there = check(self._destination, [listed for listed in digests if listed in self._listed])
         proven = {found.digest: found for found in there if found.status is Status.OK}
         self._writer.keep(map(BlobId.of, proven))
-        for digest in digests:
-            if digest in proven:
-                outcomes.append(proven[digest])
-            elif not self._closed.is_set() and (outcome := self._one(source, BlobId.of(digest))):
+        outcomes: list[Verdict | Stored | Uncopied] = []
+        for blob_id in map(BlobId.of, digests):
+            if self._closed.is_set():
+                break
+            opened = partial(source.open_unverified, blob_id)
+            if outcome := proven.get(blob_id.digest) or self.one(source, blob_id, opened):
                 outcomes.append(outcome)
         return outcomes
 
-    def _one(self, source: BlobStore, blob_id: BlobId) -> Stored | Uncopied | None:
-        """None for a blob that was removed after it was listed."""
+    def one(self, source: BlobStore, blob_id: BlobId, opened: Opener) -> Stored | Uncopied | None:
+        """None for a blob that was removed after it was listed, and once the destination has failed."""
         try:
             with suppress(Corrupt, NotFound):
-                return self._put(source, blob_id, self._recipes or frozenset(ALL_RECIPES))
+                return self._put(blob_id, opened, self._recipes or ALL_RECIPES)
             if (verdict := judge(source, blob_id.digest)).status is Status.MISSING:
                 return Uncopied(blob_id, Fault.MISSING, verdict.detail)
-            return self._put(source, blob_id, frozenset(ALL_RECIPES))
+            return self._put(blob_id, opened, ALL_RECIPES)
         except NotFound:
             return None
         except Corrupt as error:
@@ -193,23 +224,27 @@ class _Copier:
                 return None
             return Uncopied(blob_id, Fault.UNWRITTEN, str(error))
 
-    def _put(self, source: BlobStore, blob_id: BlobId, recipes: frozenset[Recipe]) -> Stored:
-        try:
-            with source.open_unverified(blob_id) as payload:
-                stored = self._writer.put_as(blob_id, payload, recipes)
-        except WriteFailed as error:
-            meta = self._destination
-            if error.__cause__ or not isinstance(meta, MetaStore) or source.prove(blob_id).digests.is_base64:
-                raise
-            stored = _put_text(source, blob_id, meta)
+    def _put(self, blob_id: BlobId, opened: Opener, recipes: Collection[Recipe]) -> Stored:
+        stored = put_keeping_id(self._destination, self._writer, blob_id, opened, recipes)
         self._recipes |= {recipe for recipe in Recipe if recipe.hashes_text == stored.proof.recipe.hashes_text}
         return stored
 
 
-def _put_text(source: BlobStore, blob_id: BlobId, destination: MetaStore) -> Stored:
-    """Text that is no base64 has no bytes for `objects/`, so Meta's fallback keeps it."""
-    with MeerkatStore(destination.backend).writer() as writer, source.open_unverified(blob_id) as payload:
-        stored = writer.put_as(blob_id, payload)
-    if judge(destination, blob_id.digest).status is not Status.OK:
+def put_keeping_id(
+    store: BlobStore, writer: Writer, blob_id: BlobId, opened: Opener, recipes: Collection[Recipe]
+) -> Stored:
+    """As `Writer.put_as`. Text that is no base64 has no bytes for Meta's `objects/`, so its fallback keeps that."""
+    try:
+        with opened() as payload:
+            return writer.put_as(blob_id, payload, recipes)
+    except WriteFailed as error:
+        if error.__cause__ or not isinstance(store, MetaStore):
+            raise
+        with opened() as payload:
+            if digest(payload, ()).is_base64:
+                raise
+    with MeerkatStore(store.backend).writer() as fallback, opened() as payload:
+        stored = fallback.put_as(blob_id, payload)
+    if judge(store, blob_id.digest).status is not Status.OK:
         raise WriteFailed(f"a damaged object under {blob_id} hides the copy")
     return stored
