@@ -12,7 +12,7 @@ import platformdirs
 from llvmlite import binding
 
 _CHECKSUM = hashlib.sha256().digest_size
-_loaded = []  # A function's code lives as long as its engine.
+_loaded: list[object] = []  # A function's code lives as long as its engine.
 
 
 def cpu_features() -> set[str]:
