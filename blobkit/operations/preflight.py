@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from blobkit.deployment import Deployment
-from blobkit.errors import BadInput
+from blobkit.errors import BadInput, NotFound
 from blobkit.sessions.history import find_wedge
 from blobkit.store.base import BlobStore
 from blobkit.transcript.child import broken_tool_calls, child_document, tool_calls
@@ -96,7 +96,8 @@ def _blockers(survey: list[ImageVerdict], messages: list[Message]) -> list[Block
         if error := verdict.error:
             image = verdict.image
             blob_id = None if image.is_inline else image.blob_id
-            found.append(Blocker(image.message, image.location, type(error).__name__, str(error), blob_id))
+            kind = NotFound if isinstance(error, NotFound) else type(error)
+            found.append(Blocker(image.message, image.location, kind.__name__, str(error), blob_id))
     return sorted(found, key=lambda blocker: blocker.message)
 
 

@@ -22,7 +22,7 @@ _COLOURS = {Cause.HEALTHY: "green", Cause.CORRUPT: "red", Cause.MISSING: "red", 
 def command(text: tuple[str, ...], store: options.StoreChoice, file: str | None, as_json: bool) -> Exit:
     """Give the cause of an error, the proof and the next command.
 
-    TEXT is an error of meerkat's or Meta's, a blob id, a log file, or - for a log on standard input. Nothing is changed.
+    TEXT is an error of meerkat's or Meta's, a blob id, a log file, or - for a log on standard input.
 
     \b
     Example:

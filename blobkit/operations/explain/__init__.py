@@ -70,7 +70,10 @@ class _Inquiry:
             found = list(self._proven(failure))
         except (Ambiguous, ReadFailed) as error:
             return [Diagnosis(cause=Cause.UNKNOWN, summary=str(error), proven=False)]
-        return [each for each in found if each.cause is not Cause.HEALTHY] or found[:1] or [self._claimed(failure)]
+        faults = [each for each in found if each.cause is not Cause.HEALTHY]
+        if failure.form.cause is Cause.MISSING:
+            faults = [each for each in faults if each.cause is Cause.MISSING] or faults
+        return faults or found[:1] or [self._claimed(failure)]
 
     def _proven(self, failure: Failure) -> Iterable[Diagnosis]:
         form = failure.form

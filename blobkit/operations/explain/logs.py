@@ -6,7 +6,8 @@ import string
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
-from itertools import chain, groupby, pairwise
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import IO
 
 from blobkit.errors import BadInput
@@ -16,7 +17,7 @@ from blobkit.operations.explain.messages import FORMS, ID, Form, Rank
 LINE_LIMIT = 64 << 20
 """In characters: room for two of the largest images, inline."""
 _PIECE = 1 << 20
-_REACH = 8192  # How far a message that starts in one piece may run into the next.
+_REACH = 8192  # The longest message, with a log's prefixes on each of its lines.
 
 _ESCAPE = r"\\{1,16}+"
 _COLOUR = rf"(?:\x1b|{_ESCAPE}(?:u001[bB]|u\{{1b\}}|x1[bB]|033|e)|#033|\^\[)\[[0-9;]{{0,32}}[mK]"
@@ -79,46 +80,43 @@ def read_log(log: IO[bytes]) -> dict[Failure, Sighting]:
     """Each distinct failure, in order, with how many lines have it. Raises BadInput for a line past LINE_LIMIT."""
     found: dict[Failure, Sighting] = {}
     hints: dict[Failure, Sighting] = {}
-    for line, failures in _lines(log):
+    for line, numbered in groupby(_numbered(log), key=itemgetter(0)):
+        failures = dict.fromkeys(failure for _, failure in numbered)
         best = min(failure.form.rank for failure in failures)
         if best is Rank.HINT and found:
             continue
-        for failure in dict.fromkeys(failure for failure in failures if failure.form.rank is best):
+        for failure in (failure for failure in failures if failure.form.rank is best):
             (hints if best is Rank.HINT else found).setdefault(failure, Sighting(line)).count += 1
     return found or hints
 
 
-def _lines(log: IO[bytes]) -> Iterator[tuple[int, list[Failure]]]:
-    """The number of each line on which failures start, with those failures."""
-    for (line, piece), (_, following) in pairwise(chain(_pieces(log), [(0, "")])):
-        numbered = _numbered(piece, line, sorted(_matches(piece, following), key=lambda match: match[0]))
-        for number, group in groupby(numbered, key=lambda each: each[0]):
-            yield number, [failure for _, failure in group]
+def _numbered(log: IO[bytes]) -> Iterator[tuple[int, Failure]]:
+    """Each failure with the line on which it starts. One inside another message counts on that one's line."""
+    text, line, outer_line, outer_end = "", 1, 1, 0
+    for piece in chain(_pieces(log), [None]):
+        text += piece or ""
+        cut = len(text) if piece is None else text.rfind("\n", 0, max(len(text) - _REACH, 0)) + 1
+        position = 0
+        for start, end, failure in sorted(_matches(text, cut), key=itemgetter(0)):
+            line, position = line + text.count("\n", position, start), start
+            outer_line, outer_end = line if start >= outer_end else outer_line, max(outer_end, end)
+            yield outer_line, failure
+        text, line, outer_end = text[cut:], line + text.count("\n", position, cut), outer_end - cut
 
 
-def _numbered(piece: str, line: int, matches: list[tuple[int, int, Failure]]) -> Iterator[tuple[int, Failure]]:
-    """A message that starts inside another counts on that one's line."""
-    position = reach = 0
-    for start, end, failure in matches:
-        if start >= reach:
-            line, position = line + piece.count("\n", position, start), start
-        reach = max(reach, end)
-        yield line, failure
-
-
-def _matches(piece: str, following: str) -> Iterator[tuple[int, int, Failure]]:
-    text = piece + following[:_REACH]
+def _matches(text: str, cut: int) -> Iterator[tuple[int, int, Failure]]:
+    """The start and end of each message that starts before `cut`."""
     holds = cache(text.__contains__)
-    for form, template, word in _SPELLINGS:
+    for form, template, word in _SPELLINGS if cut else ():
         for match in _pattern(template, template != form.display).finditer(text) if holds(word) else ():
-            if match.start() < len(piece):
+            if match.start() < cut:
                 yield match.start(), match.end(), Failure.of(form, **match.groupdict())
-    for match in _ID_LINE.finditer("\n" + piece):
+    for match in _ID_LINE.finditer("\n" + text[:cut]):
         yield match.start(), match.start(), Failure.of(ID, id=match["id"])
 
 
-def _pieces(log: IO[bytes]) -> Iterator[tuple[int, str]]:
-    """Whole lines without colour codes or escapes, each run of them with the number of its first."""
+def _pieces(log: IO[bytes]) -> Iterator[str]:
+    """Runs of whole lines, without colour codes or escapes."""
     file, line = io.TextIOWrapper(log, "utf-8-sig", errors="replace"), 1
     try:
         for piece in iter(partial(file.read, _PIECE), ""):
@@ -129,7 +127,7 @@ def _pieces(log: IO[bytes]) -> Iterator[tuple[int, str]]:
                 raise BadInput(f"line {number} of the log is over the limit of {LINE_LIMIT >> 20} MiB")
             # A log that was rotated in place, or cut by a power failure, holds runs of zero bytes.
             piece = (piece + rest).replace("\0", "")
-            yield line, _ESCAPED_BREAK.sub("\t", _NOISE.sub("", piece))
+            yield _ESCAPED_BREAK.sub("\t", _NOISE.sub("", piece))
             line += piece.count("\n")
     finally:
         file.detach()
