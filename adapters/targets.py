@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from blobkit.adapters.folders import REALM_MANIFEST, deployment_kind
+from blobkit.adapters.folders import REALM_MANIFEST, SMALL_REALMS, deployment_kind
 from blobkit.adapters.stores import open_store, url_scheme
 from blobkit.deployment import Deployment, DeploymentKind
 from blobkit.errors import BadTarget, BlobkitError, describe
 from blobkit.hashing.files import StrPath
+from blobkit.operations.twins import is_archive
 from blobkit.store.layouts import stored_layout
-from blobkit.store.listing import SHARD_NAMES
 from blobkit.store.meerkat import MeerkatStore
 
 STORE_VARIABLE = "BLOBKIT_STORE"
@@ -25,6 +26,8 @@ class Found:
 
     deployments: list[Deployment]
     errors: list[str]
+    roots: list[Path] = field(default_factory=list)
+    """The folders of realms that were searched."""
 
 
 def default_targets(context_root: StrPath | None = None) -> list[str]:
@@ -57,14 +60,20 @@ def open_deployments(
     that is not beside its sessions.
     """
     found: dict[str, Deployment] = {}
-    errors = []
+    errors: list[str] = []
+    roots: dict[Path, Path] = {}
     for target in targets or default_targets(context_root):
-        try:
-            for deployment in _under(target, blobs, endpoint_url):
-                is_url = url_scheme(deployment.location)
-                found.setdefault(deployment.location if is_url else os.path.realpath(deployment.location), deployment)
-        except (BlobkitError, OSError) as error:
-            errors.append(describe(error))
+        with _noting(errors):
+            folders, swept = _search(target, errors)
+            roots |= {root.resolve(): root for root in swept}
+            if not folders and not swept:
+                store = _bare_store(target, blobs, endpoint_url)
+                found.setdefault(store.location if url_scheme(target) else os.path.realpath(store.location), store)
+            for folder, kind in folders:
+                with _noting(errors):
+                    found.setdefault(os.path.realpath(folder), _deployment(folder, kind, blobs, endpoint_url))
+    if not found and not errors:
+        errors.append(f"there is no live realm in {', '.join(map(str, roots.values()))}")
     chosen = [each for each in found.values() if realm is None or realm in (each.realm, Path(each.location).name)]
     if found and not chosen:
         errors.append(
@@ -72,7 +81,7 @@ def open_deployments(
         )
     if blobs and len(chosen) > 1:
         raise BadTarget(f"one blob store cannot be given to {len(chosen)} deployments: name one of them")
-    return Found(chosen, errors)
+    return Found(chosen, errors, list(roots.values()))
 
 
 def open_deployment(
@@ -91,36 +100,65 @@ def open_deployment(
     return found.deployments[0]
 
 
-def _under(target: StrPath, blobs: str | None, endpoint_url: str | None) -> Iterator[Deployment]:
-    if not url_scheme(target):
-        path = Path(os.path.abspath(target))
-        if not os.fspath(target) or not path.is_dir():
-            raise BadTarget(f"{os.fspath(target)}: {'not a folder' if path.is_file() else 'no such folder'}")
-        if folders := _deployment_folders(path):
-            yield from (_deployment(folder, kind, blobs, endpoint_url) for folder, kind in folders)
-            return
+@contextmanager
+def _noting(errors: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except (BlobkitError, OSError) as error:
+        errors.append(describe(error))
+
+
+def _search(target: StrPath, errors: list[str]) -> tuple[list[tuple[Path, DeploymentKind]], list[Path]]:
+    """The realms and state directories that a target names, and the folders of realms that were searched."""
+    if url_scheme(target):
+        return [], []
+    path = Path(os.path.abspath(target))
+    if not os.fspath(target) or not path.is_dir():
+        raise BadTarget(f"{os.fspath(target)}: {'not a folder' if path.is_file() else 'no such folder'}")
+    kind = deployment_kind(path)
+    if (
+        kind is not DeploymentKind.META
+        and path.name in SMALL_REALMS
+        and _readable_kind(path.parent) is DeploymentKind.META
+    ):
+        return [(path.parent, DeploymentKind.META)], []
+    if kind:
+        return [(path, kind)], []
+    folders, roots = [], []
+    # Looking for realms in a large store would list all of it.
+    is_store = any(all((path / name).is_dir() for name in names) for names in (("objects", "meta"), ("00", "01")))
+    for parent in [path] * (not is_store) + [path / _PROJECT_REALMS, path / "realms"]:
+        if parent.is_dir() and (parent == path or _is_realms_root(parent)):
+            children, unread = sorted(parent.iterdir()), list[str]()
+            inside = []
+            for child in children:
+                with _noting(unread):
+                    if child.name != "lost+found" and (kind := deployment_kind(child)):
+                        inside.append((child, kind))
+            if inside or _is_realms_root(parent):
+                folders += [(child, kind) for child, kind in inside if not is_archive(child.name)]
+                roots.append(parent)
+                errors += unread
+    return folders, roots
+
+
+def _readable_kind(folder: Path) -> DeploymentKind | None:
+    """The folder around a target may be closed to a user who can read the target."""
+    return deployment_kind(folder) if os.access(folder, os.R_OK) else None
+
+
+def _is_realms_root(path: Path) -> bool:
+    return path.name == "realms" and path.parent.name in (".rkat", "meerkat")
+
+
+def _bare_store(target: StrPath, blobs: str | None, endpoint_url: str | None) -> Deployment:
     if blobs:
         raise BadTarget(f"{os.fspath(target)} has no sessions that a second blob store could belong to")
     store = open_store(target, endpoint_url=endpoint_url)
-    in_deployment = not url_scheme(target) and deployment_kind(Path(store.location).parent)
+    in_deployment = not url_scheme(target) and _readable_kind(Path(store.location).parent)
     if isinstance(store, MeerkatStore) and not in_deployment and stored_layout(store.backend) is None:
         raise BadTarget(f"{store.location} is empty: it is no blob store, realm or state directory")
-    yield Deployment(store.location, DeploymentKind.STORE, store)
-
-
-def _deployment_folders(path: Path) -> list[tuple[Path, DeploymentKind]]:
-    if kind := deployment_kind(path):
-        return [(path, kind)]
-    if any((path / name).is_dir() for name in ("objects", "00")) and not (path / ".rkat").is_dir():
-        return []
-    parents = [path, path / _PROJECT_REALMS] + [path / "realms"] * (path.name in (".rkat", "meerkat"))
-    children = [child for parent in parents if parent.is_dir() for child in sorted(parent.iterdir())]
-    return [(child, kind) for child in children if _is_live(child.name) and (kind := deployment_kind(child))]
-
-
-def _is_live(name: str) -> bool:
-    """An archived realm keeps its manifest, and counts only when it is named itself. A shard is never a realm."""
-    return ".pre-" not in name and name != "lost+found" and not (len(name) == 2 and name in SHARD_NAMES)
+    return Deployment(store.location, DeploymentKind.STORE, store)
 
 
 def _deployment(folder: Path, kind: DeploymentKind, blobs: str | None, endpoint_url: str | None) -> Deployment:
@@ -135,7 +173,7 @@ def _realm_id(folder: Path) -> str:
     """The manifest's id. A manifest that cannot be read is the doctor's finding, so here the folder's name serves."""
     import msgspec
 
-    try:
-        return str(msgspec.json.decode((folder / REALM_MANIFEST).read_bytes())["realm_id"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return folder.name
+    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+        if (manifest := folder / REALM_MANIFEST).is_file():
+            return str(msgspec.json.decode(manifest.read_bytes())["realm_id"])
+    return folder.name

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from blobkit.deployment import DeploymentKind
@@ -22,8 +23,13 @@ class _FolderSessions:
     def references(self) -> Iterator[Reference | Unread]:
         from blobkit.adapters.sessions import holders, live
 
-        yield from live.references(self.folder, self.kind)
-        yield from holders.references(self.folder, self.kind)
+        reported = set[Unread]()
+        for found in chain(live.references(self.folder, self.kind), holders.references(self.folder, self.kind)):
+            if not isinstance(found, Unread):
+                yield found
+            elif found not in reported:
+                reported.add(found)
+                yield found
 
     def documents(self) -> Iterator[StoredSession | Unread]:
         from blobkit.adapters.sessions import live

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -29,6 +29,10 @@ class BodyDigestDiffers(ValueError):
     """A WholeBlob body is not the one that its authority row names."""
 
 
+class ChangedWhileRead(OSError):
+    """A database that was read as it lay has been written to since, so what was read proves nothing."""
+
+
 def connect(path: Path, options: str = "mode=ro") -> sqlite3.Connection:
     """A connection that begins no transaction by itself. With `mode=ro` or `mode=rw` it never creates the file."""
     if not stat.S_ISREG(path.stat().st_mode):
@@ -41,7 +45,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
     """One consistent view of a database and its WAL, which is never checkpointed. Writers go on beside it.
 
     SQLite needs `-wal` and `-shm` files to read. Where it cannot make them, or they would not belong to the
-    runtime's user, an idle database is read as it lies, and leaving the block raises OSError if that has changed.
+    runtime's user, an idle database is read as it lies, and leaving the block raises if that has changed.
     """
     real = path.resolve()
     before = _idle_state(real)
@@ -54,7 +58,27 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
             if not as_it_lies or _idle_state(real) == before:
                 raise
         if as_it_lies and _idle_state(real) != before:
-            raise OSError("it changed while it was read: run this as the user that owns it")
+            raise ChangedWhileRead("it changed while it was read: run this as the user that owns it")
+
+
+def from_database(
+    path: Path, read: Callable[[sqlite3.Connection], Iterable[_Item | Unread]]
+) -> Generator[_Item | Unread, None, bool]:
+    """What `read` finds, and whether it got to the end. Faults come last, once the view is known to have held."""
+    faults: list[Unread] = []
+    try:
+        with reading(path) as db:
+            for item in read(db):
+                if isinstance(item, Unread):
+                    faults.append(item)
+                else:
+                    yield item
+    except FAULTS as error:
+        yield from [] if isinstance(error, ChangedWhileRead) else faults
+        yield unread(path, error)
+        return False
+    yield from faults
+    return True
 
 
 def _idle_state(path: Path) -> tuple[int, int] | None:
@@ -70,6 +94,11 @@ def _idle_state(path: Path) -> tuple[int, int] | None:
 
 def tables(db: sqlite3.Connection) -> set[str]:
     return {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+
+
+def has_column(db: sqlite3.Connection, table: str, column: str) -> bool:
+    """Older releases lack some tables, and some columns."""
+    return any(name == column for _, name, *_ in db.execute(f"PRAGMA table_info({table})"))
 
 
 def has_rows(db: sqlite3.Connection, table: str, condition: str = "1") -> bool:

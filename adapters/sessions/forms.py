@@ -9,12 +9,12 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from blobkit.adapters.sessions.database import BodyDigestDiffers, marked, tables
+from blobkit.adapters.sessions.database import BodyDigestDiffers, has_column, marked, tables
 from blobkit.adapters.sessions.homes import is_pinned, read_file
 from blobkit.adapters.sessions.strands import CONTINUITY_ROWS, ROWS, live_rows, spans
 from blobkit.sessions.members import member_of
 from blobkit.sessions.source import Form, Reference, ReferenceKind, StoredSession
-from blobkit.sessions.walker import Walker
+from blobkit.sessions.walker import Walker, live_bytes
 from blobkit.transcript.document import Document, compact, parse_document
 
 RUNTIME_PREFIX = "rt:session:"
@@ -80,9 +80,9 @@ class Row:
             digest, body = self._body()
             if digest != "row-sha256:" + hashlib.sha256(body).hexdigest():
                 raise BodyDigestDiffers(f"its body does not hash to {digest}, which the store's authority names")
-            return _session(self, parse_document(body, _NAME), Form.WHOLE_BLOB)
+            return _whole(self, body, Form.WHOLE_BLOB)
         if not self.table.rows:
-            return _session(self, parse_document(self._value(), _NAME), Form.SNAPSHOT)
+            return _whole(self, self._value(), Form.SNAPSHOT)
         head = _head(self._value())
         rows = live_rows(self.db, self.session_id, head.strand, head.message_count, self.table.rows)
         envelope = {"version": head.version, "id": head.id, "messages": list(map(msgspec.Raw, rows))}
@@ -91,7 +91,8 @@ class Row:
         document = parse_document(compact(envelope), _NAME)
         if len(document["messages"]) != len(rows):
             raise ValueError("one of its rows is not one message")
-        return _session(self, document, Form.HEAD_CANONICAL, head.head_revision)
+        stored = self._size(self.table.rows, "message_json") + self._size("session_rewrites", "graph_edge_json")
+        return _session(self, document, Form.HEAD_CANONICAL, head.head_revision, sum(map(len, rows)), stored)
 
     def references(self) -> Iterator[Reference]:
         walker = Walker(str(self.path), self.session_id)
@@ -105,7 +106,7 @@ class Row:
         )
         live = spans(self.db, self.session_id, head.strand, head.message_count)
         for strand, seq, data in self.db.execute(query, (self.session_id,)):
-            at = [s.index + seq - s.start for s in live if s.strand == strand and s.start <= seq < s.stop]
+            at = [s.at + seq - s.start for s in live if s.strand == strand and s.start <= seq < s.stop]
             for index in at:
                 yield from walker.message(data, index)
             if not at:
@@ -119,6 +120,12 @@ class Row:
         if head.metadata_identity is None or self.table.rows != ROWS:
             return head.metadata
         return {key: msgspec.Raw(cell) for key, cell in self.db.execute(_CELLS.format(condition), (self.session_id,))}
+
+    def _size(self, table: str, column: str) -> int:
+        query = f"SELECT total(length({column})) FROM {table} WHERE session_id = ?"
+        return (
+            int(self.db.execute(query, (self.session_id,)).fetchone()[0]) if has_column(self.db, table, column) else 0
+        )
 
     def _value(self) -> bytes:
         query = f"SELECT CAST({self.table.column} AS BLOB) FROM {self.table.name} WHERE {self.table.key} = ?"
@@ -140,7 +147,7 @@ class File:
     path: Path
 
     def load(self) -> StoredSession:
-        return _session(self, parse_document(read_file(self.path), _NAME), Form.SNAPSHOT)
+        return _whole(self, read_file(self.path), Form.SNAPSHOT)
 
     def references(self) -> Iterator[Reference]:
         yield from Walker(str(self.path), self.session_id).document(read_file(self.path))
@@ -159,7 +166,11 @@ def sessions_in(db: sqlite3.Connection, path: Path, seen: set[str]) -> Iterator[
                     yield Row(session_id, path, db, table, key)
 
 
-def _session(source: Row | File, document: Document, form: Form, revision: str | None = None) -> StoredSession:
+def _whole(source: Row | File, data: bytes, form: Form) -> StoredSession:
+    return _session(source, parse_document(data, _NAME), form, None, live_bytes(data), len(data))
+
+
+def _session(source: Row | File, document: Document, form: Form, revision: str | None, *sizes: int) -> StoredSession:
     if document.get("id") != source.session_id:
         raise ValueError(f"its document is that of session {document.get('id')}")
-    return StoredSession(source.session_id, str(source.path), document, member_of(document), form, revision)
+    return StoredSession(source.session_id, str(source.path), document, member_of(document), form, revision, *sizes)

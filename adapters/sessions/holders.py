@@ -2,12 +2,13 @@
 
 import sqlite3
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from blobkit.adapters.sessions.database import FAULTS, guarded, marked, reading, tables, unread
+from blobkit.adapters.sessions.database import from_database, guarded, has_column, marked, tables, unread
 from blobkit.adapters.sessions.forms import RUNTIME_PREFIX
-from blobkit.adapters.sessions.homes import databases, entries, read_file, read_object, realms, session_databases
+from blobkit.adapters.sessions.homes import databases, entries, read_file, read_object, realms
 from blobkit.deployment import DeploymentKind
 from blobkit.sessions.source import Reference, ReferenceKind as Kind, Unread
 from blobkit.sessions.walker import Walker, may_refer
@@ -49,11 +50,9 @@ _CANDIDATES = f"{_UNFINISHED_RUNS.table} JOIN runtime_whole_blob_bodies ON blob_
 
 
 def references(folder: Path, kind: DeploymentKind) -> Iterator[Reference | Unread]:
-    """A session database that cannot be opened is left for the reader of its sessions to report."""
-    homes = session_databases(folder, kind)[:1]
     try:
         for path in databases(folder, kind):
-            yield from _in_database(path, path in homes)
+            yield from from_database(path, partial(_in_database, path))
         for realm in realms(folder, kind):
             for path in entries(realm / "artifacts", ".json"):
                 yield from guarded(_in_artifact(path), path)
@@ -63,23 +62,13 @@ def references(folder: Path, kind: DeploymentKind) -> Iterator[Reference | Unrea
         yield unread(Path(error.filename or folder), error)
 
 
-def _in_database(path: Path, is_reported: bool) -> Iterator[Reference | Unread]:
-    try:
-        with reading(path) as db:
-            present, is_reported = tables(db), False
-            for holder in _HOLDERS:
-                if holder.table in present and _has_column(db, holder):
-                    yield from _in_table(db, path, holder, holder.table)
-            if _UNFINISHED_RUNS.table in present:
-                yield from _in_table(db, path, _UNFINISHED_RUNS, _CANDIDATES)
-    except FAULTS as error:
-        if not is_reported:
-            yield unread(path, error)
-
-
-def _has_column(db: sqlite3.Connection, holder: _Holder) -> bool:
-    """Older releases lack some."""
-    return any(column[1] == holder.column for column in db.execute(f"PRAGMA table_info({holder.table})"))
+def _in_database(path: Path, db: sqlite3.Connection) -> Iterator[Reference | Unread]:
+    present = tables(db)
+    for holder in _HOLDERS:
+        if holder.table in present and has_column(db, holder.table, holder.column):
+            yield from _in_table(db, path, holder, holder.table)
+    if _UNFINISHED_RUNS.table in present:
+        yield from _in_table(db, path, _UNFINISHED_RUNS, _CANDIDATES)
 
 
 def _in_table(db: sqlite3.Connection, path: Path, holder: _Holder, source: str) -> Iterator[Reference | Unread]:

@@ -1,6 +1,7 @@
 """Which files of a deployment hold what."""
 
 import os
+import re
 import sqlite3
 from enum import StrEnum
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from blobkit.adapters.folders import REALM_MANIFEST
+from blobkit.adapters.folders import REALM_MANIFEST, SMALL_REALMS
 from blobkit.adapters.sessions.database import has_rows, reading
 from blobkit.adapters.sessions.ledger import RETIRED, ledger
 from blobkit.deployment import DeploymentKind
@@ -16,8 +17,21 @@ from blobkit.deployment import DeploymentKind
 META_RUNTIME = "runtime.sqlite"
 _CONTINUITY = ("continuity.sqlite3", "continuity.db", "identity_continuity.sqlite")
 _META_SESSIONS = ("sessions.sqlite3", "sessions.db", "sessions.sqlite")
-_SMALL_REALMS = ("meta", "mobkit")
 _SUFFIXES = (".sqlite3", ".sqlite", ".db")
+REALM_DATABASES = {
+    "sessions.sqlite3": ("session-store", "schedule-store", "runtime-store"),
+    "runtime.sqlite3": ("runtime-store",),
+    "workgraph.sqlite3": ("workgraph",),
+    "jobs.sqlite3": ("jobs",),
+    "memory.sqlite3": ("memory",),
+    "tasks.db": ("tools-tasks",),
+    "session_index.sqlite3": ("jsonl-index",),
+}
+"""The name of each database of a realm, and the ledger domains expected in it."""
+_NAMES = {*REALM_DATABASES, META_RUNTIME, *_CONTINUITY, *_META_SESSIONS}
+_META_NAMES = re.compile(
+    r"((meta|mobkit)_(console|metadata)|event_log|council|schedule|extension_state|mob_announcements)\.sqlite3?"
+)
 
 
 class Generation(StrEnum):
@@ -50,7 +64,7 @@ def is_pinned(db: sqlite3.Connection) -> bool:
 
 def realms(folder: Path, kind: DeploymentKind) -> list[Path]:
     """The folder, and the small realm inside a state directory."""
-    inner = [folder / name for name in _SMALL_REALMS] if kind is DeploymentKind.META else []
+    inner = [folder / name for name in SMALL_REALMS] if kind is DeploymentKind.META else []
     return [folder, *filter(Path.is_dir, inner)]
 
 
@@ -64,9 +78,15 @@ def entries(folder: Path, *suffixes: str) -> list[Path]:
 
 
 def databases(folder: Path, kind: DeploymentKind) -> list[Path]:
-    """Every live database, without backups and quarantined files."""
+    """Every live database of meerkat's and Meta's. Backups, and whatever else lies there, are never opened."""
     places = [realm / below for realm in realms(folder, kind) for below in ("", "memory", "mobs", "sessions_jsonl")]
-    return [path for place in places for path in entries(place, *_SUFFIXES) if not is_set_aside(path.name)]
+    return [path for place in places for path in entries(place, *_SUFFIXES) if _is_known(path)]
+
+
+def _is_known(path: Path) -> bool:
+    if path.parent.name == "mobs" and path.suffix == ".db":
+        return path.name != "Thumbs.db" and not is_set_aside(path.name)
+    return path.name in _NAMES or bool(_META_NAMES.fullmatch(path.name))
 
 
 def is_set_aside(name: str) -> bool:

@@ -2,10 +2,11 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from blobkit.adapters.sessions.database import FAULTS, guarded, reading, tables, unread
+from blobkit.adapters.sessions.database import from_database, guarded, tables
 from blobkit.adapters.sessions.forms import TABLES, File, Row, sessions_in
 from blobkit.adapters.sessions.homes import entries, is_pinned, is_set_aside, session_databases
 from blobkit.adapters.sessions.ledger import SESSION_DOMAINS, ledger, too_new
@@ -20,7 +21,14 @@ _CANDIDATES_SHOWN = 10
 
 
 def references(folder: Path, kind: DeploymentKind) -> Iterator[Reference | Unread]:
-    return _each(folder, kind, lambda stored: stored.references())
+    def find(stored: Row | File) -> Iterator[Reference]:
+        try:
+            yield from stored.references()
+        except (ValueError, RecursionError):
+            stored.load()  # It names the fault best, and in the words that `documents` uses.
+            raise
+
+    return _each(folder, kind, find)
 
 
 def documents(folder: Path, kind: DeploymentKind) -> Iterator[StoredSession | Unread]:
@@ -44,10 +52,13 @@ def document(folder: Path, kind: DeploymentKind, session_id: str) -> Document:
     if len(matches) > 1:
         shown = ", ".join(matches[:_CANDIDATES_SHOWN]) + ", ..." * (len(matches) > _CANDIDATES_SHOWN)
         raise BadInput(f"{len(matches)} sessions start with {prefix}: {shown}")
+    faults = [each for each in found if isinstance(each, Unread)]
     for each in found:
-        if isinstance(each, StoredSession):
+        if isinstance(each, StoredSession) and not any(
+            fault.location == each.location and fault.fault is Fault.UNREADABLE for fault in faults
+        ):
             return each.document
-    if faults := [each for each in found if isinstance(each, Unread)]:
+    if faults:
         subject = f"session {faults[-1].session_id} in " if faults[-1].session_id else ""
         raise ReadFailed(f"{subject}{faults[-1].location}: {faults[-1].detail}")
     raise BadInput(f"there is no session {session_id} in {folder}")
@@ -57,22 +68,25 @@ def _each(
     folder: Path, kind: DeploymentKind, read: Callable[[Row | File], Iterator[_Item]]
 ) -> Iterator[_Item | Unread]:
     """What `read` gives for each session. Where a database fails, the copies behind it never stand in for it."""
-    seen: set[str] = set()
-    path = folder
-    try:
-        for path in session_databases(folder, kind):
-            with reading(path) as db:
-                yield from _unknown_schema(db, path)
-                for row in sessions_in(db, path, seen):
-                    yield from guarded(read(row), path, row.session_id)
-                if is_pinned(db):
-                    return
-        path = folder / "sessions_jsonl"
+    seen, is_only_copy = set[str](), False
+
+    def in_database(path: Path, db: sqlite3.Connection) -> Iterator[_Item | Unread]:
+        nonlocal is_only_copy
+        is_only_copy = is_pinned(db)
+        yield from _unknown_schema(db, path)
+        for row in sessions_in(db, path, seen):
+            yield from guarded(read(row), path, row.session_id)
+
+    def in_files(path: Path) -> Iterator[_Item | Unread]:
         for file in entries(path, ".jsonl"):
             if file.stem not in seen and not is_set_aside(file.name):
                 yield from guarded(read(File(file.stem, file)), file, file.stem)
-    except FAULTS as error:
-        yield unread(path, error)
+
+    for path in session_databases(folder, kind):
+        is_read = yield from from_database(path, partial(in_database, path))
+        if is_only_copy or not is_read:
+            return
+    yield from guarded(in_files(folder / "sessions_jsonl"), folder / "sessions_jsonl")
 
 
 def _unknown_schema(db: sqlite3.Connection, path: Path) -> Iterator[Unread]:

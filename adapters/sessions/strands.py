@@ -3,17 +3,19 @@
 import sqlite3
 from typing import NamedTuple
 
+from blobkit.adapters.sessions.database import has_column
+
 ROWS = "session_strand_messages"
 CONTINUITY_ROWS = "continuity_strand_messages"
 
 
 class Span(NamedTuple):
-    """The stored rows `start` to `stop` of a strand, which are the transcript's messages from `index` on."""
+    """The stored rows `start` to `stop` of a strand, which are the transcript's messages from `at` on."""
 
     strand: str
     start: int
     stop: int
-    index: int
+    at: int
 
 
 def spans(db: sqlite3.Connection, session_id: str, strand: str, count: int) -> list[Span]:
@@ -33,10 +35,10 @@ def spans(db: sqlite3.Connection, session_id: str, strand: str, count: int) -> l
                 if shift is None:
                     found.append(part)
                 else:
-                    pending.append((Span(successor, part.start + shift, part.stop + shift, part.index), hops + 1))
+                    pending.append((Span(successor, part.start + shift, part.stop + shift, part.at), hops + 1))
         if part := _within(span, length, span.stop):
             found.append(part)
-    return sorted(found, key=lambda span: span.index)
+    return sorted(found, key=lambda span: span.at)
 
 
 def live_rows(db: sqlite3.Connection, session_id: str, strand: str, count: int, table: str = ROWS) -> list[bytes]:
@@ -54,12 +56,12 @@ def live_rows(db: sqlite3.Connection, session_id: str, strand: str, count: int, 
 
 def _within(span: Span, low: int, high: int) -> Span | None:
     start, stop = max(span.start, low), min(span.stop, high)
-    return Span(span.strand, start, stop, span.index + start - span.start) if start < stop else None
+    return Span(span.strand, start, stop, span.at + start - span.start) if start < stop else None
 
 
 def _links(db: sqlite3.Connection, session_id: str) -> dict[str, tuple[str, int, int, int, int]]:
     """Realms of 0.7 and Meta's continuity store have no such table."""
-    if not db.execute("PRAGMA table_info(session_strand_links)").fetchall():
+    if not has_column(db, "session_strand_links", "successor"):
         return {}
     query = (
         "SELECT strand, successor, strand_len + 0, splice_start + 0, splice_end + 0, successor_end + 0"

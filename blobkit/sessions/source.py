@@ -73,7 +73,7 @@ class StoredSession:
     """A live session. `location` is its file, and `member` the mob member that it belongs to.
 
     A head-canonical document has no history graph or realtime state: those are rows of their own. Its
-    `head_revision` is the transcript revision that its head claims.
+    `head_revision` is the transcript revision that its head claims. `stored_bytes` is `live_bytes` and history.
     """
 
     session_id: str
@@ -82,6 +82,8 @@ class StoredSession:
     member: str | None = None
     form: Form = Form.SNAPSHOT
     head_revision: str | None = None
+    live_bytes: int = 0
+    stored_bytes: int = 0
 
 
 class SessionSource(Protocol):

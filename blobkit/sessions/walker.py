@@ -31,6 +31,11 @@ class _Parts(msgspec.Struct):
 _parts = msgspec.json.Decoder(_Parts).decode
 
 
+def live_bytes(document: bytes) -> int:
+    """How much of a document's text is its messages."""
+    return sum(map(len, _parts(document).messages))
+
+
 def may_refer(data: bytes) -> bool:
     return any(map(data.__contains__, _BYTE_MARKS))
 
