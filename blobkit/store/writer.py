@@ -7,12 +7,13 @@ already there, and commits last.
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from blobkit.errors import Corrupt, HalfStored, NotFound, ReadFailed, WriteFailed, WriteLimitExceeded, faults_as
 from blobkit.hashing.codec import encoded_size
-from blobkit.hashing.digests import ALL_RECIPES, Digester, Digests
+from blobkit.hashing.digests import ALL_RECIPES, Digester, Digests, digest
 from blobkit.hashing.media import canonical_media_type
 from blobkit.hashing.payload import Payload
 from blobkit.hashing.recipes import Recipe
@@ -33,6 +34,11 @@ class Stored:
     @property
     def ref(self) -> BlobRef:
         return BlobRef(self.proof.blob_id, self.proof.media_type)
+
+
+@runtime_checkable
+class _KeepsSidecars(Protocol):
+    def open_object(self, blob_id: BlobId, media_type: str) -> AbstractContextManager[Payload]: ...
 
 
 class Writer:
@@ -84,11 +90,12 @@ class Writer:
         return stored
 
     def _makes_room(self, new: Proof) -> bool:
-        """False if a good copy is there. Otherwise whatever is there has been set aside."""
+        """False if a good copy is there. Otherwise any damage that is there has been set aside."""
         try:
             old = self._present(new)
         except HalfStored:
-            pass
+            if self._has_object(new):
+                return True
         except NotFound:
             return True
         except (Corrupt, ReadFailed):
@@ -100,6 +107,13 @@ class Writer:
                 return False
         self._store._set_aside(new.blob_id)
         return True
+
+    def _has_object(self, new: Proof) -> bool:
+        """Whether the half that is there is these very bytes, as it is while another writer stores them."""
+        if isinstance(self._store, _KeepsSidecars):
+            with suppress(Corrupt, NotFound, ReadFailed), self._store.open_object(new.blob_id, new.media_type) as old:
+                return digest(old, [new.recipe]).recipe_of(new.blob_id) is not None
+        return False
 
     def _present(self, new: Proof) -> Proof:
         try:
