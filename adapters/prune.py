@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from blobkit.adapters.archives import remove, size_of
-from blobkit.adapters.fence import shared_fence
 from blobkit.adapters.folders import deployment_kind
 from blobkit.adapters.stores import open_store, url_scheme
 from blobkit.adapters.targets import open_deployment
@@ -126,8 +125,8 @@ def _artifacts(folder: Path, owner: Deployment | None, report: PruneReport) -> I
 def _settle(item: _Found, live: list[Deployment], apply: bool, report: PruneReport) -> tuple[Action, Hold | None]:
     with ExitStack() as fences:
         try:
-            if apply and item.owner and item.owner.kind is DeploymentKind.REALM:
-                fences.enter_context(shared_fence(Path(item.owner.location, "realm")))
+            if apply and item.owner:
+                fences.enter_context(item.owner.store.writer())
             if hold := _in_use(item, live) or _only_copy(item, live, fences if apply else None, report):
                 return Action.KEPT, hold
         except (BlobkitError, OSError) as error:

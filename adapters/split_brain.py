@@ -1,14 +1,14 @@
 """Realms that exist in several folders: comparing the copies, and keeping one. Sessions are never merged."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from blobkit.adapters.archives import archive
-from blobkit.adapters.fence import exclusive_lock, realm_maintenance
+from blobkit.adapters.cure.owners import runtimes_excluded
 from blobkit.adapters.realm_snapshot import snapshot
-from blobkit.deployment import Deployment
+from blobkit.deployment import Deployment, DeploymentKind
 from blobkit.errors import BlobkitError, Refused, describe
 from blobkit.hashing.files import StrPath
 from blobkit.operations.split_brain import Outcome, Resolution, SplitBrainReport, compare_copies, rescue_blobs
@@ -56,8 +56,7 @@ def _resolve(
             raise Refused(f"this is a dry run. With --apply, {adopted.location} is kept and the others are archived")
         with ExitStack() as locks:
             for folder in sorted(Path(copy.location).resolve() for copy in copies):
-                locks.enter_context(_no_runtime(folder))
-                locks.enter_context(realm_maintenance(folder, wait_seconds))
+                locks.enter_context(runtimes_excluded(folder, DeploymentKind.REALM, wait_seconds))
             report = compare()
             if report.errors:
                 raise Refused("the copies could not be compared in full, so one may hold what the report does not show")
@@ -83,19 +82,6 @@ def _adopted(copies: list[Deployment], root: StrPath) -> Deployment:
             return named[0]
     choices = " or ".join(copy.location for copy in copies)
     raise Refused(f"--adopt-root {os.fspath(root)} does not name one copy of the realm: name {choices}")
-
-
-@contextmanager
-def _no_runtime(realm: Path) -> Iterator[None]:
-    with ExitStack() as locks:
-        for name in ("sessions.sqlite3", "runtime.sqlite3"):
-            if (database := (realm / name).resolve()).exists():
-                try:
-                    with exclusive_lock(f"{database}.execution-custody-admission"):
-                        locks.enter_context(exclusive_lock(f"{database}.execution-custody"))
-                except BlockingIOError:
-                    raise Refused(f"a runtime is attached to {realm}: stop it first") from None
-        yield
 
 
 def _archive(others: list[Deployment], adopted: Deployment, report: SplitBrainReport) -> None:

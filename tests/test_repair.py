@@ -197,7 +197,7 @@ def test_one_file_restores_it_in_any_usual_form(heals, damaged, tmp_path, saved)
     assert held(damaged) == pngs(LOST)
 
 
-@pytest.mark.parametrize("media_type", ["image/jpeg", "image/JPEG", "image/jpg"])
+@pytest.mark.parametrize("media_type", ["image/jpeg", "image/JPEG", "image/jpg", "image/png"])
 def test_a_named_id_is_found_under_the_usual_spellings_of_its_type(heals, tmp_path, media_type):
     home, photo = realm(tmp_path / "home"), image(3, signature=JPEG)
     (tmp_path / "photo.png").write_bytes(photo)

@@ -1,8 +1,8 @@
 """Restoring missing and corrupt blobs from whatever still holds their bytes."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from blobkit.deployment import Deployment
@@ -82,10 +82,18 @@ def repair(
         return report
     types, holders = _declared(deployment, problems)
     lost = {BlobId(blob_id) for blob_id in problems if is_blob_id(blob_id)}
-    wanted = Wanted(lost, frozenset().union(*types.values()), guess=not all(types.values()))
-    own = partial(by_name, store, Origin.OWN_OBJECT), partial(by_content, deployment, Origin.TWIN)
+    wanted = Wanted(lost, frozenset().union(*types.values()))
+
+    def searches() -> Iterator[tuple[Source, Wanted]]:
+        """The cheapest first."""
+        guessing = replace(wanted, guess=True)
+        yield partial(by_name, store, Origin.OWN_OBJECT), guessing
+        yield from ((source, wanted) for source in (*sources, partial(by_content, deployment, Origin.TWIN)))
+        if not all(types[blob_id] for blob_id in lost):
+            yield from ((source, guessing) for source in sources)
+
     with store.writer() if apply else nullcontext() as writer:
-        for candidate, match in _search([own[0], *sources, own[1]], wanted, report.skipped):
+        for candidate, match in _search(searches(), report.skipped):
             try:
                 if writer:
                     _restore(store, writer, match)
@@ -116,9 +124,9 @@ def _declared(deployment: Deployment, problems: dict[str, Problem]) -> tuple[dic
     return types, holders
 
 
-def _search(sources: Sequence[Source], wanted: Wanted, skipped: list[str]) -> Iterator[tuple[Candidate, Match]]:
+def _search(searches: Iterable[tuple[Source, Wanted]], skipped: list[str]) -> Iterator[tuple[Candidate, Match]]:
     """The first match for each wanted blob. Nothing more is read once all are found."""
-    for source in sources:
+    for source, wanted in searches:
         try:
             found = source(wanted)
             while wanted.ids and (candidate := next(found, None)):

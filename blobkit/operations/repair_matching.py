@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import partial
 from itertools import chain
 
 from blobkit.errors import InvalidBase64
 from blobkit.hashing.digests import Digester
-from blobkit.hashing.media import UNKNOWN, canonical_media_type, is_image, sniff_media_type
+from blobkit.hashing.media import UNKNOWN, is_image, sniff_media_type
 from blobkit.hashing.payload import Payload
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
 from blobkit.operations.copy import Opener
+from blobkit.operations.explain.addresses import Addresses
 
 _JOB_DATA = ("shell-runner", "shell-result", "callback-arguments", "callback-specification.v2")
 _NO_SIGNATURE = ("text/plain", "application/json", *(f"application/vnd.meerkat.{name}+json" for name in _JOB_DATA))
@@ -57,11 +59,14 @@ class Match:
 
 @dataclass(frozen=True)
 class Wanted:
-    """The ids still to be found, and the media types declared for them. With `guess`, some have none."""
+    """The ids still to be found, and the media types declared for them.
+
+    With `guess`, bytes of unknown type are also hashed under every usual spelling, which takes far longer.
+    """
 
     ids: set[BlobId]
     media_types: frozenset[str]
-    guess: bool
+    guess: bool = False
 
     def matches(self, candidate: Candidate) -> list[Match]:
         """Each wanted blob that the candidate is, or is the base64 text of. Raises what reading it raises."""
@@ -82,35 +87,32 @@ class Wanted:
         with opened() as payload:
             chunks = iter(payload.chunks)
             head = next(chunks, b"")
-            types = self._types(replace(payload, chunks=[head]), candidate.typed)
-            digesters = [Digester(media_type, payload.is_text) for media_type in sorted(types)]
-            probe = Digester("image/", payload.is_text, [Recipe.META])
-            for chunk in chain([head], chunks):
-                for digester in (*digesters, probe):
-                    digester.update(chunk)
-        found = {}
-        for digests in (digester.finish() for digester in digesters):
-            for blob_id in self.ids.intersection(digests.ids.values()):
-                if recipe := digests.recipe_of(blob_id):
-                    stored = recipe.stored_type(digests.media_type)
-                    found[blob_id] = Match(blob_id, recipe, stored, digests.size, _Retyped(opened, stored))
-        return list(found.values()), probe.finish().double_encoded
-
-    def _types(self, head: Payload, typed: bool) -> set[str]:
-        types = {head.media_type, *self.media_types}
-        sniffed = UNKNOWN
-        with suppress(InvalidBase64):
-            sniffed = sniff_media_type(next(iter(head.as_bytes())))
-        if not typed or is_image(sniffed):
-            types.add(sniffed)
-        if self.guess and not typed:
-            types.update(_NO_SIGNATURE if sniffed == UNKNOWN else _spellings(sniffed))
-        return types | set(map(canonical_media_type, types))
+            sniffed, probe = (
+                _sniffed(replace(payload, chunks=[head])),
+                Digester("image/", payload.is_text, [Recipe.META]),
+            )
+            types = {payload.media_type, *self.media_types, *[sniffed] * (is_image(sniffed) or not candidate.typed)}
+            payload = Payload(sniffed, payload.is_text, chain([head], chunks)).watched(probe.update)
+            if self.guess and not candidate.typed:
+                known = Addresses.of_payload("", payload, [*types, *(_NO_SIGNATURE if sniffed == UNKNOWN else ())])
+            else:
+                digesters = [Digester(media_type, payload.is_text) for media_type in sorted(types)]
+                for chunk in payload.chunks:
+                    for digester in digesters:
+                        digester.update(chunk)
+                known = Addresses.of("", [digester.finish() for digester in digesters])
+        found = [
+            Match(blob_id, recipe, media_type, known.own.size, partial(_retyped, opened, media_type))
+            for blob_id, recipe, media_type in known.ids.values()
+            if blob_id in self.ids
+        ]
+        return found, probe.finish().double_encoded
 
 
-def _spellings(media_type: str) -> list[str]:
-    kind, _, subtype = media_type.partition("/")
-    return [f"{kind}/{subtype.upper()}", media_type.upper(), media_type.replace("jpeg", "jpg")]
+def _sniffed(head: Payload) -> str:
+    with suppress(InvalidBase64):
+        return sniff_media_type(next(iter(head.as_bytes())))
+    return UNKNOWN
 
 
 @contextmanager
@@ -119,12 +121,7 @@ def _decoded(opened: Opener) -> Iterator[Payload]:
         yield Payload(payload.media_type, True, payload.as_bytes())
 
 
-@dataclass(frozen=True)
-class _Retyped:
-    opened: Opener
-    media_type: str
-
-    @contextmanager
-    def __call__(self) -> Iterator[Payload]:
-        with self.opened() as payload:
-            yield replace(payload, media_type=self.media_type)
+@contextmanager
+def _retyped(opened: Opener, media_type: str) -> Iterator[Payload]:
+    with opened() as payload:
+        yield replace(payload, media_type=media_type)

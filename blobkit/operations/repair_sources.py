@@ -28,7 +28,8 @@ _DIGEST = re.compile(r"[0-9a-f]{64}")
 def in_deployment(deployment: Deployment, wanted: Wanted) -> Iterator[Candidate | Unread]:
     """All that another deployment or store can offer. Bind the first argument to make a Source."""
     yield from by_name(deployment.store, Origin.STORE, wanted)
-    yield from by_content(deployment, Origin.STORE, wanted)
+    if not wanted.guess:  # A stored blob's type is known, so guessing would find nothing new.
+        yield from by_content(deployment, Origin.STORE, wanted)
 
 
 def by_name(store: BlobStore, origin: Origin, wanted: Wanted) -> Iterator[Candidate | Unread]:
