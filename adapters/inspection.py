@@ -5,6 +5,7 @@ import shlex
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import msgspec
@@ -52,11 +53,13 @@ def inspect_deployment(deployment: Deployment) -> tuple[Inventory, list[Finding]
         layout = _check_generation(folder, found)
     try:
         listed = [check_database(path, deployment, found) for path in databases(folder, kind)]
-        for realm in realms(folder, kind):
-            for check in (_halts, _leases, _locks, _named_files):
-                found += check(realm)
     except OSError as error:
         found.append(_not_read("state-root-unreadable", error))
+    for realm, check in product(realms(folder, kind), (_halts, _leases, _locks, _named_files)):
+        try:
+            found += check(realm)
+        except OSError as error:
+            found.append(_not_read("state-root-unreadable", error))
     return Inventory(name, deployment.location, listed, backend, layout), found
 
 

@@ -270,6 +270,7 @@ def test_odd_sessions_are_findings_and_the_others_are_still_checked(cli, tmp_pat
     realm = file_realm(
         tmp_path / "realm",
         document("fine"),
+        document("foreign", {"role": "assistant", "content": "Hello"}),
         document("future") | {"version": 5},
         document("imageless", user({"type": "image", "source": "blob"})),
         document("old", session_transcript_history_state_v1=history) | {"version": 2},
@@ -280,7 +281,7 @@ def test_odd_sessions_are_findings_and_the_others_are_still_checked(cli, tmp_pat
     assert sorted(problems(result, "session_id")) == [
         ("released-transcript-graph-semantic-verification-deferred", "old"),
         ("schema-from-the-future", "future"),
-        *(("session-document-undecodable", name) for name in ("deep", "imageless", "torn")),
+        *(("session-document-undecodable", name) for name in ("deep", "foreign", "imageless", "torn")),
         ("transcript-history-oversized", "old"),
     ]
     assert (forks(result)["fine"], forks(result)["future"], forks(result)["torn"]) == ("as-is", "unknown", "no")

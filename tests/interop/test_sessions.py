@@ -2,13 +2,12 @@
 
 import json
 import sqlite3
-import tarfile
 import threading
 from contextlib import closing
 
 import pytest
-from stored import block, user
-from support import DATA, EXPECTED, GIF, JPEG, b64, content_id, flip, image, plant, raw_id
+from stored import block, change_body, session_of, sql, user
+from support import EXPECTED, GIF, JPEG, b64, content_id, flip, image, plant, raw_id
 from upstream import Sessions, UpstreamError
 
 from blobkit.adapters import open_deployment
@@ -18,7 +17,6 @@ from blobkit.sessions.source import ReferenceKind
 from blobkit.transcript.document import compact
 from blobkit.transcript.images import images
 
-pytestmark = pytest.mark.meta
 TEXT = {"type": "text", "text": "Look"}
 
 
@@ -53,12 +51,10 @@ def assert_forks_alike(error, upstream, session_id):
     assert error in refusal.value.display
 
 
+@pytest.mark.meta
 @pytest.mark.parametrize("name", ["realms-0.9.8-sqlite", "realms-0.9.8-jsonl", "meta-0.9.7-upgraded"])
-def test_written_deployments_load_and_fork_as_upstream_says(tmp_path, name):
-    with tarfile.open(DATA / "written" / f"{name}.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    is_realm = name.startswith("realms")
-    folder = tmp_path / name / "demo" if is_realm else tmp_path / name
+def test_written_deployments_load_and_fork_as_upstream_says(written, name):
+    folder, is_realm = written(name), name.startswith("realms")
     report = examine(folder)
     attesting = Sessions.realm(folder) if is_realm else Sessions.meta(folder)
     assert_read_alike(folder, attesting)
@@ -69,6 +65,7 @@ def test_written_deployments_load_and_fork_as_upstream_says(tmp_path, name):
         assert_forks_alike(verdict.attesting_error, attesting, verdict.session_id)
 
 
+@pytest.mark.meta
 @pytest.mark.parametrize("backend", ["sqlite", "jsonl"])
 def test_a_session_reads_alike_after_each_rewrite_and_a_healthy_realm_has_no_warning(tmp_path, backend):
     """Rewrites that grow, shrink and keep the transcript, and enough of them for old ones to be retired."""
@@ -86,6 +83,7 @@ def test_a_session_reads_alike_after_each_rewrite_and_a_healthy_realm_has_no_war
     assert [each for each in examine(folder).findings if each.severity is not Severity.INFO] == []
 
 
+@pytest.mark.meta
 @pytest.mark.parametrize("kind", ["realm", "meta"])
 def test_each_kind_of_bad_image_gets_the_verdict_of_the_real_fork(tmp_path, kind):
     folder, layout = tmp_path / kind, "meta" if kind == "meta" else "meerkat"
@@ -118,6 +116,7 @@ def test_each_kind_of_bad_image_gets_the_verdict_of_the_real_fork(tmp_path, kind
         assert_forks_alike(verdict.attesting_error, upstream, verdict.session_id)
 
 
+@pytest.mark.meta
 def test_a_row_edited_in_place_is_flagged_and_meerkat_refuses_it(tmp_path):
     upstream = Sessions.realm(tmp_path / "realm", "sqlite")
     session_id = upstream.new("Hello")
@@ -130,6 +129,7 @@ def test_a_row_edited_in_place_is_flagged_and_meerkat_refuses_it(tmp_path):
         upstream.load(session_id)
 
 
+@pytest.mark.meta
 @pytest.mark.parametrize("backend", ["sqlite", "jsonl"])
 def test_a_doctor_beside_a_running_meerkat_reports_no_false_damage(tmp_path, backend):
     upstream = Sessions.realm(tmp_path / "realm", backend)
@@ -147,3 +147,34 @@ def test_a_doctor_beside_a_running_meerkat_reports_no_false_damage(tmp_path, bac
     finally:
         writer.join()
     assert (scans > 4, examine(tmp_path / "realm").blobs) == (True, 4)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda messages: None,
+        lambda messages: messages[1].update(content="edited"),
+        lambda messages: messages[1].update(created_at="2020-01-01T00:00:00Z"),
+        lambda messages: messages.append(user(TEXT)),
+        lambda messages: messages.pop(),
+        lambda messages: [messages.pop() for _ in messages[2:]],
+    ],
+    ids=["untouched", "edited", "another time", "appended", "one row less", "two rows left"],
+)
+@pytest.mark.parametrize("name", ["mobkit-0.8.40", "mobkit-0.8.40-wedged"])
+def test_a_session_is_called_wedged_exactly_when_the_real_decoder_refuses_it(driver, written, tmp_path, name, change):
+    folder, bob = written(name), session_of(name, "bob")
+    change_body(folder / "runtime.sqlite", bob, lambda body: change(body["messages"]))
+    wedged = {each.session_id for each in examine(folder).findings if each.code == "wedged-session"}
+    bodies = "runtime_whole_blob_authority JOIN runtime_whole_blob_bodies USING (blob_sha256)"
+    refused = set()
+    for session_id, body in sql(folder / "runtime.sqlite", f"SELECT session_id, session_snapshot FROM {bodies}"):
+        (tmp_path / "body").write_bytes(body)
+        try:
+            theirs = driver.document(path=tmp_path / "body")["messages"]
+        except UpstreamError as error:
+            assert "audited endpoint" in error.display
+            refused.add(session_id)
+        else:
+            assert json.loads(compact(open_deployment(folder).sessions.document(session_id)["messages"])) == theirs
+    assert wedged == refused

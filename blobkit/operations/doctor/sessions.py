@@ -13,7 +13,7 @@ from blobkit.sessions.history import Wedge, audited_endpoint, find_wedge, is_cur
 from blobkit.sessions.revision import revision
 from blobkit.sessions.source import Fault, Form, StoredSession, Unread
 from blobkit.transcript.child import broken_tool_calls
-from blobkit.transcript.document import HISTORY_GRAPH, WRITABLE_VERSIONS
+from blobkit.transcript.document import HISTORY_GRAPH, WRITABLE_VERSIONS, unknown_roles
 from blobkit.transcript.images import Image
 
 _WEDGED = "live transcript does not preserve the graph-proved audited endpoint"
@@ -66,12 +66,14 @@ def _check(deployment: Deployment, session: StoredSession, gate: Gate) -> Iterat
 
 
 def _load_findings(deployment: Deployment, session: StoredSession, quick: bool) -> Iterator[Finding]:
-    """Why the runtime would not load a session that decodes, or why that cannot be told."""
+    """Why the runtime would not load a session that decodes, or why that cannot be told. Raises BadInput."""
     document, version = session.document, session.document.get("version")
     if isinstance(version, int) and version > WRITABLE_VERSIONS[-1]:
         detail = f"its envelope is at version {version}, and blobkit knows up to {WRITABLE_VERSIONS[-1]}"
         yield not_read(Unread(session.location, detail, session.session_id, Fault.UNKNOWN_SCHEMA))
         return
+    if version in WRITABLE_VERSIONS and (unknown := next(unknown_roles(document["messages"]), None)):
+        raise BadInput(unknown[1])
     if (graph := document.get("metadata", {}).get(HISTORY_GRAPH)) and not is_current(graph):
         code = "released-transcript-graph-semantic-verification-deferred"
         yield _about(session, Severity.WARNING, code, "has a history graph of 0.8.10, which only meerkat can check")
