@@ -13,7 +13,7 @@ _PAGE, _FIRST_PAGE_OF_A_RANGE = 1000, 100
 
 def keys(clients: Clients, bucket: str, prefix: str, after: str = "", **request: Any) -> Iterator[str]:
     """The keys that start with `prefix`, without it and in order. With a Delimiter, a folder is one key."""
-    url, last, tokens = f"s3://{bucket}/{prefix}".rstrip("/"), "", set()
+    url, last = f"s3://{bucket}/{prefix}".rstrip("/"), ""
     request |= {"Bucket": bucket, "Prefix": prefix} | ({"StartAfter": prefix + after} if after else {})
     while True:
         with as_os_errors(url, "list"):
@@ -23,12 +23,12 @@ def keys(clients: Clients, bucket: str, prefix: str, after: str = "", **request:
         if any(a > b for a, b in pairwise(files)) or (found and found[0] < last):
             raise OSError(errno.EIO, "the listing is not in key order: directory buckets are not supported", url)
         token = page.get("NextContinuationToken")
-        if "IsTruncated" not in page or (page["IsTruncated"] and (not token or token in tokens)):
+        if "IsTruncated" not in page or (page["IsTruncated"] and token in (None, "", request.get("ContinuationToken"))):
             raise OSError(errno.EIO, "the server's listing is incomplete", url)
         yield from (key[len(prefix) :] for key in found)
         if not page["IsTruncated"]:
             return
-        last, tokens = found[-1] if found else last, {*list(tokens)[:8], token}
+        last = found[-1] if found else last
         request |= {"ContinuationToken": token, "MaxKeys": _PAGE}
 
 

@@ -7,7 +7,7 @@ _FEWEST = 4
 
 
 class Pace:
-    """Held around a request. It starts low, rises as answers come and halves on a fault, which gives S3 time to scale."""
+    """Held around a request. It starts low, rises with each answer and halves on a fault, so S3 has time to scale."""
 
     def __init__(self) -> None:
         self.limit: float = _FEWEST
