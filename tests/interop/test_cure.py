@@ -1,0 +1,205 @@
+"""The real meerkat and Meta load, fork, resume and rewrite the sessions that `migrate` has cured."""
+
+import json
+import os
+import random
+import shutil
+
+import pytest
+from cures import APPLY, WRITTEN, as_cured, bodies, with_legacy_ids
+from gateways import eventually, gateway
+from support import EXPECTED, b64, image, plant, raw_id
+from upstream import Sessions, UpstreamError
+
+from blobkit.adapters import open_deployment
+from blobkit.transcript.document import HISTORY_GRAPH
+
+MOBKIT, WEDGED, NATIVE, SQLITE, JSONL = WRITTEN
+meta = pytest.mark.meta
+STEPS = int(os.environ.get("INTEROP_CURE_STEPS", "50"))
+TEXTS = ["plain", 'Größe? "\\/\t\r\n\x00\x1f\x7f', "\u2028\u2029\ufeff😀", "", "</script>\ud7ff\ue000"]
+NUMBERS = [0, -1, 1e21, 1e-7, 1e-5, 0.1, 100.0, -0.0, 2**64 - 1, -(2**63), 1e16, 5e-324, 123456.789]
+WHEN = {"created_at": "2026-09-21T10:00:00.120Z"}
+
+
+def is_gif(session):
+    return any(each["media_type"] == "image/gif" for each in session["images"])
+
+
+def strictly_forks(fork, session):
+    if is_gif(session):
+        with pytest.raises(UpstreamError, match="unsupported image media type: image/gif"):
+            fork()
+    else:
+        fork()
+
+
+@pytest.mark.parametrize("name", [pytest.param(MOBKIT, marks=meta), pytest.param(WEDGED, marks=meta), JSONL])
+def test_meerkat_decodes_and_strictly_forks_each_cured_body(driver, cli, written, tmp_path, name):
+    folder, path = written(name), tmp_path / "body.json"
+    store, before = {"meerkat" if name == JSONL else "meta_strict": folder / "blobs"}, bodies(folder)
+    cli("migrate", folder, *APPLY)
+    for session_id, body in bodies(folder).items():
+        path.write_bytes(body)
+        assert driver.document(path=path)["messages"] == as_cured(json.loads(before[session_id])["messages"], folder)
+        strictly_forks(lambda: driver.document(path=path, store=store), EXPECTED[name][session_id])
+
+
+@pytest.mark.parametrize("name", [MOBKIT, WEDGED, JSONL])
+def test_meerkat_decodes_each_cured_session_file(driver, cli, written, tmp_path, name):
+    folder = written(name)
+    for session_id in with_legacy_ids(name):
+        (path := tmp_path / f"{session_id}.json").write_bytes(body := bodies(folder)[session_id])
+        cli("migrate", path, "--store", folder, "--apply")
+        assert driver.document(path=path)["messages"] == as_cured(json.loads(body)["messages"], folder)
+
+
+def service(folder, name):
+    return Sessions.meta(folder, strict=True) if name == NATIVE else Sessions.realm(folder)
+
+
+@meta
+@pytest.mark.parametrize("name", [NATIVE, SQLITE, JSONL])
+def test_the_service_forks_each_cured_session_and_still_has_its_parent(cli, written, name):
+    sessions = service(folder := written(name), name)
+    before = {session_id: sessions.load(session_id)["messages"] for session_id in with_legacy_ids(name)}
+    cli("migrate", folder, "--apply")
+    for session_id, messages in before.items():
+        assert sessions.load(session_id)["messages"] == as_cured(messages, folder)
+        strictly_forks(lambda: sessions.fork(session_id), EXPECTED[name][session_id])  # noqa: B023
+        cure = sessions.revisions(session_id)[-1]
+        assert (cure["actor"], sessions.revision(session_id, cure["parent_revision"])) == ("blobkit", messages)
+
+
+@meta
+@pytest.mark.parametrize("name", [SQLITE, JSONL])
+def test_a_cure_is_rolled_back_only_until_the_service_has_used_it(cli, written, name):
+    sessions, (session_id,) = service(folder := written(name), name), with_legacy_ids(name)
+    before = sessions.load(session_id)
+    cli("migrate", folder, "--rollback", cli("migrate", folder, "--apply", "--json").json["run"], "--apply")
+    assert sessions.load(session_id) == before
+    sessions.turn(session_id, "After the rollback.")
+    run = cli("migrate", folder, "--apply", "--json").json["run"]
+    sessions.turn(session_id, "After the cure.")
+    cli("migrate", folder, "--rollback", run, "--apply", status=1)
+    assert len(sessions.load(sessions.fork(session_id))["messages"]) == len(before["messages"]) + 4
+
+
+def exchange(chance, blobs):
+    """Some messages with a legacy image in one of the places that hold images, and odd text and numbers."""
+    media_type = chance.choice(["image/png", "image/png", "image/PNG"])
+    data = image(chance.random())
+    plant(blobs, "meerkat", blob_id := raw_id(data, media_type), data, media_type)
+    picture = {"type": "image", "media_type": media_type, "source": "blob", "blob_id": blob_id}
+    text = {"type": "text", "text": chance.choice(TEXTS)}
+    free = {chance.choice(TEXTS): chance.choice(NUMBERS) for _ in range(4)} | {"old": blob_id}
+
+    def assistant(kind, **data):
+        return {"role": "block_assistant", "blocks": [{"block_type": kind, "data": data}], "stop_reason": "end_turn"}
+
+    def notice(kind, **block):
+        return {"role": "system_notice", "kind": kind, "blocks": [block | {"content": [picture], "payload": free}]}
+
+    result = {"tool_use_id": "a", "content": [picture, {"type": "structured", "data": free}], "is_error": False}
+    drawn = {"image_id": "01900000-0000-7000-8000-000000000009", "media_type": "image/png", "width": 1, "height": 1}
+    drawn |= {"revised_prompt": {"disposition": "not_requested"}, "meta": {"provider": "not_emitted"}}
+    comms = {"type": "comms", "kind": "message", "direction": "incoming"}
+    comms |= {"delivery_id": drawn["image_id"], "in_reply_to": drawn["image_id"]}
+    messages = chance.choice(
+        [
+            [{"role": "user", "content": [text, picture]}],
+            [assistant("tool_use", id="a", name="crop", args=free), {"role": "tool_results", "results": [result]}],
+            [assistant("image", blob_ref={"blob_id": blob_id, "media_type": media_type}, **drawn)],
+            [notice("comms", type="comms") | {"blocks": [comms | {"content": [picture], "payload": free}]}],
+            [notice("external_event", type="external_event", source="hook", event_type="photo")],
+            [notice("generic", type="runtime_notice", category="c")],
+        ]
+    )
+    return [message | WHEN for message in [*messages, assistant("text", text=chance.choice(TEXTS) + ".")]]
+
+
+def step(chance, sessions, folder, session_id, messages, *, must_rewrite):
+    """One turn, or one rewrite that leaves tool calls whole and brings a legacy image."""
+    if not must_rewrite and chance.random() < 0.2:
+        inline = {"type": "image", "media_type": "image/png", "source": "inline", "data": b64(image(chance.random()))}
+        sessions.turn(session_id, [{"type": "text", "text": chance.choice(TEXTS) + "?"}, inline])
+        return
+    cuts = [at for at in range(1, len(messages)) if messages[at]["role"] != "tool_results"] + [len(messages)]
+    first = chance.randrange(len(cuts))
+    last = min(first + chance.randrange(4), len(cuts) - 1)
+    sessions.rewrite(session_id, cuts[first], cuts[last], exchange(chance, folder / "blobs"))
+
+
+@meta
+@pytest.mark.parametrize("backend", ["sqlite", "jsonl"])
+@pytest.mark.parametrize("cured_along_the_way", [False, True])
+def test_the_service_loads_every_cure_of_a_generated_history(driver, cli, tmp_path, backend, cured_along_the_way):
+    """Each step gives one more history. A copy of it is cured and judged, and the history goes on from either."""
+    chance = random.Random(f"{os.environ.get('INTEROP_SEED')} {backend} {cured_along_the_way}")
+    folder, copy = tmp_path / "live" / "demo", tmp_path / "copy" / "demo"
+    sessions = Sessions.realm(folder, backend)
+    session_id, needs_legacy = sessions.new("Hello."), True
+
+    def stored():
+        from blobkit.transcript.document import compact
+
+        return json.loads(compact(open_deployment(folder).sessions.document(session_id)["messages"]))
+
+    for _ in range(STEPS):
+        step(chance, sessions, folder, session_id, stored(), must_rewrite=needs_legacy)
+        before, in_place = stored(), cured_along_the_way and chance.random() < 0.5
+        cured, needs_legacy = folder if in_place else shutil.copytree(folder, copy), in_place
+        assert cli("migrate", cured, "--apply", "--json").json["sessions_cured"] == [session_id]
+        (path := tmp_path / "loaded.json").write_text(Sessions.realm(cured).document(session_id))
+        assert json.loads(path.read_text())["messages"] == as_cured(before, cured)
+        driver.document(path=path, store={"meerkat": cured / "blobs"})
+        shutil.rmtree(copy, ignore_errors=True)
+
+
+COMPACTING = {"compaction": {"auto_compact_threshold": 24000, "recent_turn_budget": 2}}
+
+
+def talk_until_compacted(product, folder, members):
+    """Boot, and have each member of `members`, by session id, take turns until it is compacted once more."""
+
+    def said(session_id):
+        return repr(open_deployment(folder).sessions.document(session_id)["messages"])
+
+    with gateway(product, folder, list(members.values()), **COMPACTING) as running:
+        for session_id, member in members.items():
+            assert running.call("status_identity", identity=member)["session_id"] == session_id
+            for turn, padding in enumerate([" More detail." * 9000, "", "", "", ""]):
+                running.call("send", identity=member, content=f"Turn {turn} after the cure.{padding}")
+                eventually(lambda: f"Turn {turn} after" in said(session_id))  # noqa: B023
+            assert "[Context compacted]" in said(session_id) and "Turn 0 after" not in said(session_id)
+
+
+@pytest.mark.parametrize("name", [MOBKIT, WEDGED])
+def test_mobkit_resumes_and_compacts_cured_members(driver, cli, written, tmp_path, name):
+    folder = written(name)
+    run = cli("migrate", folder, *APPLY, "--json").json["run"]
+    talk_until_compacted("mobkit", folder, {key: each["member"] for key, each in EXPECTED[name].items()})
+    for session_id in with_legacy_ids(name):
+        (path := tmp_path / "body.json").write_bytes(body := bodies(folder)[session_id])
+        driver.document(path=path)
+        assert "blobkit" in [edge["commit"]["actor"] for edge in json.loads(body)["metadata"][HISTORY_GRAPH]["edges"]]
+    assert cli("migrate", folder, "--rollback", run, *APPLY, "--json", status=1).json["sessions_restored"] == []
+
+
+@meta
+def test_meta_keeps_migrate_out_while_idle_and_then_resumes_and_compacts_a_cured_member(cli, tmp_path):
+    (folder := tmp_path / "state").mkdir()
+    with gateway("meta", folder, ["agent:alice"]) as running:
+        running.call("send", identity="agent:alice", content="Hello.")
+        session_id = running.call("status_identity", identity="agent:alice")["session_id"]
+        eventually(lambda: "block_assistant" in repr(open_deployment(folder).sessions.document(session_id)))
+        assert "a runtime is running" in cli("migrate", folder, *APPLY, status=1).stdout
+    plant(folder / "blobs", "meta", raw_id(image()), image())
+    picture = {"type": "image", "media_type": "image/png", "source": "blob", "blob_id": raw_id(image())}
+    sessions = Sessions.meta(folder, strict=True)
+    sessions.rewrite(session_id, 1, 2, [{"role": "user", "content": [picture]} | WHEN])
+    with pytest.raises(UpstreamError, match="identity mismatch"):
+        sessions.fork(session_id)
+    assert cli("migrate", folder, "--apply", "--json").json["sessions_cured"] == [session_id]
+    sessions.fork(session_id)
+    talk_until_compacted("meta", folder, {session_id: "agent:alice"})
