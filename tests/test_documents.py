@@ -56,6 +56,7 @@ def test_unknown_fields_and_numbers_keep_their_spelling_and_order(hydrated):
         (f"{COMPACT}\n{COMPACT}", "not one JSON document"),
         (COMPACT.encode("utf-16"), "not UTF-8"),
         ("[]", "not a session"),
+        (COMPACT.replace('"user"', '"User"'), "message 0 has the role User"),
         ('{"messages":[7]}', "messages[0] is not an object"),
         (COMPACT.replace("blob_id", "id"), "messages[0].content[1] has no blob_id"),
     ],
@@ -87,6 +88,13 @@ def test_a_document_past_the_size_limit_is_refused_unread(tmp_path):
         file.truncate(SIZE_LIMIT + 1)
     result = capped(tmp_path, "preflight", "huge.json")
     assert (result.returncode, "limit of 512 MiB" in result.stderr) == (2, True)
+
+
+def test_an_endless_log_line_is_refused_quickly(tmp_path):
+    with open(tmp_path / "zeros.log", "wb") as file:
+        file.truncate(1 << 30)
+    result = capped(tmp_path, "explain", "zeros.log")
+    assert (result.returncode, "line 1 of the log is over the limit of 64 MiB" in result.stderr) == (2, True)
 
 
 def test_an_endless_stream_is_refused_at_the_size_limit(cli, monkeypatch):

@@ -3,6 +3,8 @@
 import errno
 import json
 import shlex
+from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 from golden.replay import lay_out
@@ -279,7 +281,7 @@ def test_a_good_copy_in_a_file_or_another_deployment_is_offered_to_repair(one, w
     lost = EXPECTED["mobkit-0.8.40"][ALICE]["images"][0]["blob_id"]
     (new / "blobs" / "objects" / f"{lost[7:]}.bin").unlink()
     (diagnosis,) = explain(f"blob not found: {lost}", [open_deployment(new), open_deployment(old)]).diagnoses
-    assert (diagnosis.cause, diagnosis.fix) == ("missing-blob", f"blobkit repair {new} --from {old} --id {lost}")
+    assert (diagnosis.cause, diagnosis.fix) == ("missing-blob", f"blobkit repair {new} --from {old}")
 
 
 def test_every_deployment_of_the_default_target_is_searched(one, written, monkeypatch, tmp_path):
@@ -345,6 +347,15 @@ def test_a_log_gives_each_failure_once_from_a_pipe_or_a_file(cli, written, tmp_p
     (tmp_path / "meta.log").write_bytes(log)
     output = cli("explain", "meta.log", "--store", state).stdout
     assert ("3 times, first on line 1" in output, output.count("Next: blobkit migrate")) == (True, 1)
+
+
+def test_many_failures_do_not_read_the_sessions_again(tmp_path):
+    (target,) = deployed(tmp_path)
+    sessions = Mock(wraps=target.sessions)
+    wedges = (f"WholeBlob audited endpoint divergence for runtime 's{n}': x" for n in range(20))
+    for lines in (wedges, (content_id(image(n)) for n in range(20))):
+        assert len(explain("\n".join(lines), [replace(target, sessions=sessions)]).diagnoses) == 20
+    assert (sessions.documents.call_count, sessions.references.call_count) == (2, 1)
 
 
 def test_a_long_report_is_cut_in_text_and_whole_in_json(cli):

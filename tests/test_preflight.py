@@ -111,6 +111,11 @@ def test_the_last_forkable_cut_is_the_greatest_that_passes(messages):
     assert {report.last_forkable_at for report in reports} == {max(each.at for each in reports if each.forkable)}
 
 
+def test_a_role_that_meerkat_lacks_blocks_every_cut():
+    report = preflight(open_store("memory://"), document([user(), assistant() | {"role": "assistant"}]), at=1)
+    assert ([each.kind for each in report.blockers], report.last_forkable_at) == (["UnknownRole"], None)
+
+
 def test_a_transcript_that_ends_on_a_user_message_is_only_a_note():
     store = open_store("memory://")
     report = preflight(store, document([user(inline(image()))]), apply=True)

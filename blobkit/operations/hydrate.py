@@ -6,7 +6,7 @@ from blobkit.deployment import Deployment
 from blobkit.errors import BadInput
 from blobkit.hashing.recipes import content_blob_id
 from blobkit.store.base import BlobStore
-from blobkit.transcript.document import HISTORY_KEYS, Document, require_writable
+from blobkit.transcript.document import HISTORY_KEYS, Document, require_writable, unknown_roles
 from blobkit.transcript.hydration import hydrate_messages_for_execution, hydrate_user_images_for_realtime_projection
 from blobkit.transcript.images import images
 
@@ -33,6 +33,8 @@ def hydrate(
     if realtime and placeholders:
         raise BadInput("realtime hydration has no placeholders")
     require_writable(document)
+    if unknown := next(unknown_roles(document["messages"]), None):
+        raise BadInput(unknown[1])
     store, source = Deployment.of(target).store, document["messages"]
     if realtime:
         messages = hydrate_user_images_for_realtime_projection(store, source)

@@ -7,10 +7,11 @@ from blobkit.errors import BadInput, NotFound
 from blobkit.sessions.history import find_wedge
 from blobkit.store.base import BlobStore
 from blobkit.transcript.child import broken_tool_calls, child_document, tool_calls
-from blobkit.transcript.document import Document, Message, require_writable
+from blobkit.transcript.document import Document, Message, require_writable, unknown_roles
 from blobkit.transcript.fork import ImageVerdict, Rehome, preflight_messages_for_durable_fork, survey_fork
 
 BROKEN_TOOL_CALL = "BrokenToolCall"
+UNKNOWN_ROLE = "UnknownRole"
 WEDGED = "AuditedEndpointDivergence"
 _WEDGED = "live transcript does not preserve the graph-proved audited endpoint"
 
@@ -68,8 +69,7 @@ def preflight(
     survey = list(survey_fork(store, messages, attest=not strict))
     kept = [verdict for verdict in survey if verdict.image.message < cut]
     stored = [(verdict.image, verdict.new) for verdict in kept if verdict.new]
-    wedge = find_wedge(document)
-    unloadable = [Blocker(wedge.row, f"messages[{wedge.row}]", WEDGED, f"{_WEDGED}: {wedge.detail}")] if wedge else []
+    unloadable = _unloadable(document)
     blockers = unloadable + _blockers(kept, messages[:cut])
     report = PreflightReport(
         session_id=None if document.get("id") is None else str(document["id"]),
@@ -77,7 +77,7 @@ def preflight(
         forkable=not blockers,
         messages=len(messages),
         at=cut,
-        last_forkable_at=None if wedge else _last_forkable(_blockers(survey, messages), messages),
+        last_forkable_at=None if unloadable else _last_forkable(_blockers(survey, messages), messages),
         images=len(kept),
         inline_images=sum(image.is_inline for image, _ in stored),
         rehomed=[Rehome(image.blob_id, new.blob_id, image.location) for image, new in stored if not image.is_inline],
@@ -88,6 +88,15 @@ def preflight(
         return report
     done = preflight_messages_for_durable_fork(store, messages[:cut], attest=not strict)
     return replace(report, rehomed=done.rehomed, child=child_document(document, done.messages))
+
+
+def _unloadable(document: Document) -> list[Blocker]:
+    found = [
+        Blocker(index, f"messages[{index}]", UNKNOWN_ROLE, why) for index, why in unknown_roles(document["messages"])
+    ]
+    if wedge := find_wedge(document):
+        found.append(Blocker(wedge.row, f"messages[{wedge.row}]", WEDGED, f"{_WEDGED}: {wedge.detail}"))
+    return found
 
 
 def _blockers(survey: list[ImageVerdict], messages: list[Message]) -> list[Blocker]:

@@ -1,6 +1,7 @@
 """Session documents as JSON in which every value keeps its spelling and every key its place."""
 
 import os
+from collections.abc import Iterator
 from typing import IO, Any, TypeVar
 
 import msgspec
@@ -16,6 +17,7 @@ _Value = TypeVar("_Value")
 SIZE_LIMIT = 512 << 20
 DEPTH_LIMIT = 256
 WRITABLE_VERSIONS = (3, 4)
+_ROLES = ("system", "user", "block_assistant", "tool_results", "system_notice")
 HISTORY_GRAPH = "session_transcript_history_state_v1"
 REWRITE_PREFIX = "session_transcript_rewrite_prefix_authority_v1"
 HISTORY_KEYS = (HISTORY_GRAPH, REWRITE_PREFIX, "session_compaction_projection_intents")
@@ -89,7 +91,15 @@ def require_writable(document: Document) -> None:
     version = document.get("version", WRITABLE_VERSIONS[-1])
     if version not in WRITABLE_VERSIONS:
         remedy = "let meerkat import it first" if version in (1, 2) else "it needs a newer blobkit"
+        remedy = remedy if type(version) is int else "meerkat's versions are whole numbers"
         raise Refused(f"a session of version {compact(version).decode()} is read but never rewritten: {remedy}")
+
+
+def unknown_roles(messages: list[Message]) -> Iterator[tuple[int, str]]:
+    """Each message whose role keeps meerkat from loading the session. Its images cannot be found."""
+    for index, message in enumerate(messages):
+        if message["role"] not in _ROLES:
+            yield index, f"message {index} has the role {message['role']}, and meerkat's are {', '.join(_ROLES)}"
 
 
 def copied(value: _Value) -> _Value:

@@ -11,7 +11,8 @@ from blobkit.operations.explain import Cause, Diagnosis, Explanation, explain
 
 _SHOWN = 10
 _BLOB_FILE = re.compile(r"[0-9a-f]{64}\.(json|bin)\Z")
-_COLOURS = {Cause.HEALTHY: "green", Cause.CORRUPT: "red", Cause.MISSING: "red", Cause.WEDGED: "red"}
+_DAMAGE = (Cause.CORRUPT, Cause.MISSING, Cause.UNREADABLE, Cause.WEDGED)
+_COLOURS = {Cause.HEALTHY: "green"} | dict.fromkeys(_DAMAGE, "red")
 
 
 @click.command("explain")
@@ -45,7 +46,7 @@ def _print(report: Explanation, is_log: bool) -> None:
     for line in report.notes:
         note(line, "yellow")
     by_cause = defaultdict(list)
-    for diagnosis in report.diagnoses:
+    for diagnosis in sorted(report.diagnoses, key=lambda each: each.cause not in _DAMAGE):
         by_cause[diagnosis.cause].append(diagnosis)
     for cause, group in by_cause.items():
         for diagnosis in group[:_SHOWN]:

@@ -11,14 +11,16 @@ from blobkit.errors import ReadFailed
 from blobkit.hashing.files import StrPath
 from blobkit.ids import is_blob_id
 from blobkit.operations.advice import command
-from blobkit.operations.explain import messages, searches
+from blobkit.operations.explain import messages
 from blobkit.operations.explain.addresses import Addresses
 from blobkit.operations.explain.blobs import Case, diagnose_blob, diagnose_file
 from blobkit.operations.explain.evidence import Ambiguous, Site
+from blobkit.operations.explain.images import ImageSearch
 from blobkit.operations.explain.logs import Failure, read_log
 from blobkit.operations.explain.mismatch import diagnose_mismatch
 from blobkit.operations.explain.pasted import read_pasted, why_no_id
 from blobkit.operations.explain.report import Cause, Diagnosis, Explanation
+from blobkit.operations.explain.sessions import SessionSearch
 from blobkit.store.base import BlobStore
 
 __all__ = ["Cause", "Diagnosis", "Explanation", "explain"]
@@ -59,7 +61,8 @@ def explain(
 class _Inquiry:
     def __init__(self, case: Case) -> None:
         self._case, self._sites = case, case.sites
-        self._searches = [searches.ImageSearch(case, site) for site in case.sites]
+        self._images = [ImageSearch(case, site) for site in case.sites]
+        self._sessions = [SessionSearch(site) for site in case.sites]
 
     def on_all(self, name: str) -> str:
         return command(name, *([site.location for site in self._sites] or ["TARGET"]))
@@ -83,13 +86,14 @@ class _Inquiry:
             return [self._no_id(failure["text"], failure["field"])]
         if failure["id"]:
             return self._of_blob(failure)
-        if form in (messages.BUDGET, messages.BODY_DIGEST):
-            search = searches.over_budget if form is messages.BUDGET else searches.altered_bodies
-            return (each for site in self._sites for each in search(site, failure))
+        if form is messages.BUDGET:
+            return (each for search in self._sessions for each in search.over_budget(int(failure["limit"])))
+        if form is messages.BODY_DIGEST:
+            return (each for search in self._sessions for each in search.altered_bodies())
         if form.cause is Cause.WEDGED:
-            return (each for site in self._sites for each in searches.wedged(site, failure["session"]))
+            return (each for search in self._sessions for each in search.wedged(failure["session"]))
         if form.raised_as and form.cause is not Cause.FENCE:
-            return (each for search in self._searches for each in search.culprits(failure))
+            return (each for search in self._images for each in search.culprits(failure))
         return []
 
     def _no_id(self, text: str, field: str) -> Diagnosis:
@@ -117,7 +121,7 @@ class _Inquiry:
                 yield replace(found, advice=f"{since} {found.advice}".strip())
         if not known and form is messages.ID:
             from_file = self._case.file and diagnose_file(self._case.file, named)
-            yield from [from_file] if from_file else (d for s in self._sites for d in searches.as_revision(s, named))
+            yield from [from_file] if from_file else (each for s in self._sessions for each in s.as_revision(named))
 
     def _claimed(self, failure: Failure) -> Diagnosis:
         """What the message says of itself, and why nothing here bears it out."""

@@ -60,12 +60,13 @@ def _lost(case: Case, site: Site, verdict: Verdict, references: list[Reference])
     if live(references):
         harm = "send the model damaged bytes, and cannot be forked" if damaged else "cannot take a turn or be forked"
         advice = f"Until it is restored, sessions that hold it {harm}. {advice}"
+    options = ["--from", source] * bool(source) + ["--id", blob_id] * (not live(references))
     return Diagnosis(
         cause=Cause.CORRUPT if damaged else Cause.MISSING,
         summary="The stored object is damaged: it is not what its id says." if damaged else "The blob is missing.",
         evidence=[f"{site.store.locate(blob_id)}: {verdict.detail}"],
         advice=advice,
-        fix=command("repair", site.location, *(["--from", source] if source else []), "--id", blob_id),
+        fix=command("repair", site.location, *options),
     )
 
 

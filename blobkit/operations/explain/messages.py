@@ -180,7 +180,7 @@ FORMS = [
          rank=Rank.GENERIC),
     # meerkat's other stores have errors of these names too.
     _error(errors.ReadFailed, "detail", Cause.UNREADABLE, _UNNAMED, "ReadFailed({detail}", rank=Rank.HINT),
-    Form("store failed: {detail}", Cause.UNKNOWN, _STORE,
+    Form("store failed: {detail}", Cause.UNKNOWN, "A store failed, and the text does not tell which.",
          ("WriteFailed({detail}", "Unsupported({detail}", "Internal({detail}"), rank=Rank.HINT),
     Form(
         "session {session} has a committed WholeBlob document whose live transcript does not preserve", Cause.WEDGED,
