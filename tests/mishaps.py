@@ -5,6 +5,7 @@ import errno
 import fcntl
 import itertools
 import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -80,3 +81,18 @@ def after_each(mishap, folder, operation):
             os.chmod(parent, 0o700)
         shutil.rmtree(folder)
         shutil.copytree(pristine, folder, symlinks=True)
+
+
+def each_outcome(mishap, folder, operation):
+    """As `after_each`, once for each distinct outcome. The operation returns whether it succeeded, which is yielded."""
+    claims, seen = [], set()
+    for _ in after_each(mishap, folder, lambda: claims.append(operation())):
+        claimed = bool(claims) and claims.pop()
+        files = frozenset(
+            (re.sub(r"\w+\.tmp|-\d{10,}", "", str(path)), path.stat().st_mode, path.is_file() and path.stat().st_size)
+            for path in folder.rglob("*")
+        )
+        if (claimed, files) not in seen:
+            seen.add((claimed, files))
+            yield claimed
+    assert len(seen) > 2, "the operation did next to nothing"

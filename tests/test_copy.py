@@ -6,7 +6,7 @@ import os
 import shutil
 
 import pytest
-from mishaps import after_each, failing, killed
+from mishaps import each_outcome, failing, killed
 from realms import held, locked, pngs, realm
 from support import JPEG, b64, content_id, flip, image, plant, raw_id, tree
 
@@ -159,11 +159,11 @@ def test_a_bad_source_or_destination_is_named_and_nothing_is_created(cli, tmp_pa
 
 def test_a_held_fence_refuses_the_copy(cli, tmp_path):
     fill(tmp_path / "a", "meta")
-    home = realm(tmp_path / "home")
+    home = realm(tmp_path / "root/home")
     with locked(home / "realm.mfence"):
         assert "maintenance fence held" in cli("copy", "a", home, status=1).stderr
     assert not (home / "blobs").exists()
-    cli("copy", "a", home)
+    cli("copy", "a", "root")
     assert held(home / "blobs") == BLOBS
 
 
@@ -173,12 +173,12 @@ def test_no_partial_blob_shows_wherever_it_stops_and_a_rerun_finishes(tmp_path, 
     source = realm(tmp_path / "all/a", A)
 
     def copy():
-        return copy_store(open_store(source), open_store(tmp_path / "all/b", layout), Plan(workers=1))
+        report = copy_store(open_store(source), open_store(tmp_path / "all/b", layout), Plan(workers=1))
+        return not (report.problems or report.stopped)
 
-    for _ in after_each(mishap, tmp_path / "all", copy):
-        assert held(tmp_path / "all/b") in ({}, pngs(A))
-        report = copy()
-        assert (report.copied + report.present, report.problems, report.stopped) == (1, [], None)
+    for claimed in each_outcome(mishap, tmp_path / "all", copy):
+        assert held(tmp_path / "all/b") == pngs(A) or (held(tmp_path / "all/b"), claimed) == ({}, False)
+        assert copy()
         assert held(tmp_path / "all/b") == held(source / "blobs") == pngs(A)
 
 

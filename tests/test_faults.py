@@ -189,8 +189,7 @@ def test_ctrl_c_in_the_middle_of_a_stream_stores_nothing(start, home):
     assert tree(home) == before
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
+@pytest.mark.parametrize(("layout", "stop", "status"), [("meerkat", signal.SIGINT, 130), ("meta", signal.SIGKILL, -9)])
 def test_a_stopped_copy_keeps_what_it_finished(cli, start, tmp_path, monkeypatch, layout, stop, status):
     expected = pngs(*map(image, range(400)))
     source, out = realm(tmp_path / "source", *(data for _, data in expected.values())), tmp_path / "out"

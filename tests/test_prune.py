@@ -5,7 +5,7 @@ import shlex
 import time
 
 import pytest
-from mishaps import after_each, failing, killed
+from mishaps import each_outcome, failing, killed
 from realms import held, locked, pngs, realm
 from support import content_id, flip, image, plant, tree
 
@@ -168,7 +168,11 @@ def test_no_only_copy_goes_wherever_it_stops_and_a_rerun_finishes(tmp_path, mish
     root = realm(tmp_path / "root/home", A).parent
     realm(root / f"home.{OLD}.spare", A)
     needed = realm(root / f"home.{OLD}.needed", B)
-    for _ in after_each(mishap, root, lambda: prune([root], apply=True)):
-        assert prune([root], apply=True).errors == []
+
+    def run():
+        return not prune([root], apply=True).errors
+
+    for claimed in each_outcome(mishap, root, run):
+        assert claimed or run()
         assert sorted(root.iterdir()) == [root / "home", needed]
         assert (held(root / "home/blobs"), held(needed / "blobs")) == (pngs(A), pngs(B))

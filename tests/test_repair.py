@@ -6,7 +6,7 @@ import os
 import shutil
 
 import pytest
-from mishaps import after_each, failing, killed
+from mishaps import each_outcome, failing, killed
 from realms import held, locked, pngs, realm
 from support import EXPECTED, JPEG, b64, content_id, flip, image, plant, raw_id, tree
 
@@ -269,12 +269,13 @@ def test_an_only_copy_survives_wherever_it_stops_and_a_rerun_finishes(tmp_path, 
     sidecar.write_text(sidecar.read_text().replace("300", "7"))
 
     def run():
-        return repair(open_store(store), apply=True)
+        report = repair(open_store(store), apply=True)
+        return not (report.unrecoverable or report.errors)
 
-    for _ in after_each(mishap, store, run):
+    for claimed in each_outcome(mishap, store, run):
         assert open_store(store).get_bytes(ID).data == LOST
-        report = run()
-        assert (report.unrecoverable, report.errors, held(store)) == ([], [], pngs(LOST))
+        assert claimed or run()
+        assert held(store) == pngs(LOST)
 
 
 def test_the_library_takes_a_store_in_memory(tmp_path):

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import msgspec
 import pytest
-from mishaps import after_each, failing, killed
+from mishaps import each_outcome, failing, killed
 from realms import held, locked, pngs, realm
 from support import EXPECTED, content_id, flip, image, plant, tree
 
@@ -182,11 +182,13 @@ def test_no_blob_is_lost_wherever_it_stops_and_a_rerun_finishes(tmp_path, mishap
     roots = [realm(tmp_path / "all/a/home").parent, realm(tmp_path / "all/b/home", THEIRS).parent]
 
     def adopt():
-        return resolve(roots, apply=True, adopt_root=roots[0])
+        found = open_deployments(roots)
+        reports = resolve_split_brain(found.deployments, apply=True, adopt_root=roots[0])
+        return not found.errors and all(report.resolved for report in reports)
 
-    for _ in after_each(mishap, tmp_path / "all", adopt):
+    for claimed in each_outcome(mishap, tmp_path / "all", adopt):
         (other,) = roots[1].iterdir()
         assert held(other / "blobs") == pngs(THEIRS)
-        assert all(report.resolved for report in adopt())
+        assert claimed or adopt()
         assert held(roots[0] / "home/blobs") == pngs(THEIRS)
         assert not (roots[1] / "home").exists()

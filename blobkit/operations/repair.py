@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import repeat
 
 from blobkit.deployment import Deployment
 from blobkit.errors import BlobkitError, BlobStoreError, Corrupt, InvalidBase64, NotFound, WriteFailed, describe
@@ -83,14 +84,14 @@ def repair(
     types, holders = _declared(deployment, problems)
     lost = {BlobId(blob_id) for blob_id in problems if is_blob_id(blob_id)}
     wanted = Wanted(lost, frozenset().union(*types.values()))
+    sources = [partial(by_name, store, Origin.OWN_OBJECT), *sources]
 
     def searches() -> Iterator[tuple[Source, Wanted]]:
         """The cheapest first."""
-        guessing = replace(wanted, guess=True)
-        yield partial(by_name, store, Origin.OWN_OBJECT), guessing
-        yield from ((source, wanted) for source in (*sources, partial(by_content, deployment, Origin.TWIN)))
-        if not all(types[blob_id] for blob_id in lost):
-            yield from ((source, guessing) for source in sources)
+        yield from zip(sources, repeat(wanted))
+        yield partial(by_content, deployment, Origin.TWIN), wanted
+        if not all(types[blob_id] for blob_id in wanted.ids):
+            yield from zip(sources, repeat(replace(wanted, guess=True)))
 
     with store.writer() if apply else nullcontext() as writer:
         for candidate, match in _search(searches(), report.skipped):

@@ -1,11 +1,12 @@
 """blobkit copy"""
 
+import os
 from collections import Counter
 
 import click
 
 from blobkit.adapters.stores import open_store
-from blobkit.adapters.targets import open_deployment
+from blobkit.adapters.targets import open_deployment, open_deployments
 from blobkit.cli import options
 from blobkit.cli.output import Exit, complain, counted, progress, say, say_json, say_next, sized
 from blobkit.operations import advice
@@ -20,7 +21,7 @@ _LIMITS = {
 }
 
 
-@click.command()
+@click.command("copy")
 @click.argument("source", type=options.Location())
 @click.argument("destination", type=options.Location(), metavar="DEST")
 @options.layout
@@ -40,8 +41,8 @@ def command(
       blobkit copy /var/lib/meta s3://backups/meta-blobs
     """
     origin = open_deployment(source, endpoint_url=endpoint_url).store
-    target = open_store(destination, layout, endpoint_url=endpoint_url)
-    with progress("copy") as shown:
+    target = open_store(_one_place(destination), layout, endpoint_url=endpoint_url)
+    with progress("Copying") as shown:
         report = copy_store(origin, target, Plan(workers=workers, progress=shown))
     if report.stopped:
         complain(f"{report.stopped}. What was copied stays; run the command again for the rest")
@@ -57,6 +58,13 @@ def command(
         elif report.copied + report.present:
             say_next(advice.command("verify", destination, *endpoint))
     return Exit.of(failed=report.problems or report.stopped)
+
+
+def _one_place(destination: str) -> str:
+    """The deployment that a project or a folder of realms holds. Any other location is a store, perhaps a new one."""
+    if os.path.isdir(destination) and open_deployments([destination]).roots:
+        return open_deployment(destination).location
+    return destination
 
 
 def _say(report: CopyReport) -> None:
