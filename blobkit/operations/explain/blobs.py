@@ -131,6 +131,8 @@ def as_legacy(site: Site, proof: Proof, references: list[Reference], found: Diag
         advice = "Only a runtime that asks the store to attest accepts it. After migrate, every runtime does."
     else:
         advice = "This store does not attest that id, so no runtime forks it until it is migrated."
+    if site.sessions is None:
+        advice += " Sessions are not in this folder: migrate cures them in their realm or state directory."
     return replace(found, cause=Cause.LEGACY_REFERENCE, summary=LEGACY, advice=advice, fix=fix)
 
 
