@@ -12,7 +12,7 @@ import mishaps
 import pytest
 from cures import WRITTEN, as_cured, rows, with_legacy_ids
 from realms import held
-from support import EXPECTED, tree
+from support import EXPECTED, content_id, image, plant, raw_id, tree
 from test_migrate_sessions import transcripts, without_locks
 
 from blobkit.adapters import open_deployment
@@ -121,3 +121,11 @@ def test_a_rollback_that_is_struck_at_any_statement_is_finished_by_another(writt
             assert rows(folder) in (before, cured)
             assert not migration().roll_back(first.run, [deployment])[0].failed
             assert rows(folder) == before
+
+
+def test_a_twin_that_was_killed_between_its_two_files_is_finished(tmp_path):
+    plant(blobs := tmp_path / "blobs", "meta", raw_id(image()), image())
+    deployment = open_deployment(blobs)
+    for _ in mishaps.after_each(mishaps.killed, blobs, lambda: migration().migrate(deployment)):
+        assert not migration().migrate(deployment).failed
+        assert held(blobs) == dict.fromkeys([raw_id(image()), content_id(image())], ("image/png", image()))

@@ -1,8 +1,10 @@
 """From legacy ids to content ids: twins first, durably, and only then the references that point to them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from blobkit.cure.port import Blocked, Cure, Place, SessionWriter, unloadable
 from blobkit.errors import BadInput, BlobkitError, Refused, describe
@@ -11,9 +13,11 @@ from blobkit.operations.migrate_blobs import RefusedBlob, Twin, Twinning
 from blobkit.scan.plan import Plan
 from blobkit.sessions.source import Fault, Unread
 from blobkit.store.base import BlobStore
+from blobkit.transcript.document import compact
 from blobkit.transcript.fork import Rehome
 from blobkit.transcript.images import images
 
+_COPIES_IN_A_REWRITE = 3  # At most: the rows before it, its replacement, and the new strand's own rows.
 _HEALED = (
     "A wedge cuts a turn short, which only the release that caused it can finish: "
     "start that release once before you upgrade"
@@ -108,13 +112,14 @@ def migrate(
     try:
         with settings.exclusive(sessions):
             holders = dict(_live_ids(sessions, report)) if sessions else {}
-            named = set[str]().union(*holders.values())
+            named = {blob_id for live in holders.values() for blob_id in live.ids}
             plan = settings.plan if whole_store else replace(settings.plan, ids=())
             twinning.survey(named, plan, will_write=bool(settings.run))
-            curable = [place for place, ids in holders.items() if any(map(twinning.is_legacy, ids))]
-            needs = {store.location: twinning.space_needed()}
+            curable = [place for place, live in holders.items() if any(map(twinning.is_legacy, live.ids))]
+            needs = Counter({store.location: twinning.space_needed()})
             if sessions and curable:
-                needs[sessions.location] = needs.get(sessions.location, 0) + sessions.backup_size(curable)
+                growth = _COPIES_IN_A_REWRITE * sum(holders[place].size for place in curable)
+                needs[sessions.location] += sessions.backup_size(curable) + growth
                 report.needs_writers_stopped = not sessions.locks_reveal_runtime()
                 settings.require_word(report.needs_writers_stopped)
             report.space_needed = sum(needs.values())
@@ -123,7 +128,7 @@ def migrate(
                     settings.require_space(needs)
                 twinning.write(settings.plan)
             if sessions:
-                unsound = [place for place, ids in holders.items() if not all(map(twinning.is_sound, ids))]
+                unsound = [place for place, live in holders.items() if not all(map(twinning.is_sound, live.ids))]
                 _cure(sessions, unsound, twinning, settings.run, report)
     except (BlobkitError, OSError) as error:
         report.stopped = describe(error)
@@ -136,14 +141,19 @@ def migrate(
     return report
 
 
-def _live_ids(sessions: SessionWriter, report: MigrateReport) -> Iterator[tuple[Place, set[str]]]:
+class _Live(NamedTuple):
+    ids: set[str]
+    size: int
+
+
+def _live_ids(sessions: SessionWriter, report: MigrateReport) -> Iterator[tuple[Place, _Live]]:
     """The ids in each live transcript that has any. What cannot be read goes into the report."""
     for found in sessions.documents():
         if not isinstance(found, Unread):
             place = Place(found.session_id, found.location, found.member)
             try:
                 if ids := {image.blob_id for image in images(found.document["messages"]) if not image.is_inline}:
-                    yield place, ids
+                    yield place, _Live(ids, len(compact(found.document["messages"])))
             except BadInput as error:
                 report.blocked.append(BlockedSession.of(place, unloadable(str(error))))
         elif found.session_id is None or found.fault is Fault.UNREADABLE:

@@ -4,10 +4,14 @@ import json
 import os
 import random
 import shutil
+import subprocess
+import sys
+import time
 
 import pytest
 from cures import APPLY, WRITTEN, as_cured, bodies, with_legacy_ids
 from gateways import eventually, gateway
+from realms import held
 from support import EXPECTED, b64, image, plant, raw_id
 from upstream import Sessions, UpstreamError
 
@@ -34,11 +38,13 @@ def strictly_forks(fork, session):
         fork()
 
 
-@pytest.mark.parametrize("name", [pytest.param(MOBKIT, marks=meta), pytest.param(WEDGED, marks=meta), JSONL])
+@pytest.mark.parametrize("name", [MOBKIT, WEDGED, JSONL])
 def test_meerkat_decodes_and_strictly_forks_each_cured_body(driver, cli, written, tmp_path, name):
     folder, path = written(name), tmp_path / "body.json"
-    store, before = {"meerkat" if name == JSONL else "meta_strict": folder / "blobs"}, bodies(folder)
+    store, before = {"meerkat": tmp_path / "strict"}, bodies(folder)
     cli("migrate", folder, *APPLY)
+    for blob_id, (media_type, data) in held(folder / "blobs").items():
+        plant(store["meerkat"], "meerkat", blob_id, data, media_type)
     for session_id, body in bodies(folder).items():
         path.write_bytes(body)
         assert driver.document(path=path)["messages"] == as_cured(json.loads(before[session_id])["messages"], folder)
@@ -52,6 +58,35 @@ def test_meerkat_decodes_each_cured_session_file(driver, cli, written, tmp_path,
         (path := tmp_path / f"{session_id}.json").write_bytes(body := bodies(folder)[session_id])
         cli("migrate", path, "--store", folder, "--apply")
         assert driver.document(path=path)["messages"] == as_cured(json.loads(body)["messages"], folder)
+
+
+def test_meerkat_decodes_every_session_after_sigkill_at_random_moments(driver, cli, tmp_path):
+    from benchmarks.curing import build
+
+    build(folder := tmp_path / "realm", 200)
+    chance, path, original, partial = random.Random(0), tmp_path / "body.json", bodies(folder), 0
+    blobs, judged = held(folder / "blobs"), set()
+
+    def size(pattern):
+        return sum(each.stat().st_size for each in folder.glob(pattern))
+
+    for growing in ["blobs/*/*.json"] * 4 + ["blobkit-backups/*/journal.jsonl"] * 8:
+        start = size(growing)
+        with subprocess.Popen([sys.executable, "-m", "blobkit", "migrate", folder, "--apply"]) as process:
+            while process.poll() is None and size(growing) == start:
+                time.sleep(0.005)
+            time.sleep(chance.uniform(0, 0.05))
+            process.kill()
+        now = bodies(folder)
+        assert (now.keys(), blobs.items() - held(folder / "blobs").items()) == (original.keys(), set())
+        cured = set(now.values()) - set(original.values())
+        partial += 0 < len(cured) < len(original)
+        for body in cured - judged:
+            path.write_bytes(body)
+            driver.document(path=path, store={"meerkat": folder / "blobs"})
+        judged |= cured
+    cli("migrate", folder, "--apply")
+    assert partial and not set(bodies(folder).values()) & set(original.values())
 
 
 def service(folder, name):
