@@ -93,12 +93,11 @@ def test_a_file_with_a_history_graph_gets_an_audited_rewrite(cli, written, tmp_p
     assert find_wedge(parse(path.read_bytes())) is None
 
 
-def test_a_graph_is_not_extended_over_numbers_that_another_tool_respelled(cli, written, tmp_path):
+def test_a_graph_whose_keys_another_tool_sorted_is_not_extended(cli, written, tmp_path):
     folder = written(MOBKIT)
     document = json.loads(bodies(folder)[session_of(MOBKIT, "bob")])
-    document["messages"][6]["content"].append({"type": "structured", "data": 1e-7})
-    (path := tmp_path / "s.json").write_text(text := json.dumps(document))
-    assert "1e-07" in cli("migrate", path, "--store", folder, "--apply", status=1).stdout
+    (path := tmp_path / "s.json").write_text(text := json.dumps(document, sort_keys=True))
+    assert "sorted its keys" in cli("migrate", path, "--store", folder, "--apply", status=1).stdout
     assert path.read_text() == text
 
 

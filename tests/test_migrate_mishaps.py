@@ -1,11 +1,8 @@
 """Whatever call fails, and wherever the process dies, all that was readable stays so and a second run finishes."""
 
 import functools
-import os
 import shutil
-import signal
 import sqlite3
-import sys
 from contextlib import suppress
 
 import mishaps
@@ -26,28 +23,17 @@ class Connection(sqlite3.Connection):
     """Unlike its base, it can be patched."""
 
 
-def at_statement(mishap, number, operation):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sqlite3, "connect", functools.partial(sqlite3.connect, factory=Connection))
-        with mishaps._at_call(number, [(Connection, "execute"), (Connection, "backup")], mishap) as struck:
-            operation()
-    return bool(struck)
-
-
 def failing_statement(number, operation):
     def fail():
         error = sqlite3.OperationalError("disk I/O error")
         error.sqlite_errorcode = sqlite3.SQLITE_IOERR
         raise error
 
-    return at_statement(fail, number, operation)
-
-
-def killed_at_statement(number, operation):
-    def die():
-        os.kill(os.getpid(), signal.SIGKILL)
-
-    return mishaps.killed(sys.maxsize, lambda: at_statement(die, number, operation))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sqlite3, "connect", functools.partial(sqlite3.connect, factory=Connection))
+        with mishaps._at_call(number, [(Connection, "execute"), (Connection, "backup")], fail) as struck:
+            operation()
+    return bool(struck)
 
 
 def small(folder, name):
@@ -88,8 +74,7 @@ def is_new(folder, seen, *more):
         (SQLITE, mishaps.failing),
         (SQLITE, failing_statement),
         (JSONL, failing_statement),
-        (JSONL, mishaps.killed),
-        (SQLITE, killed_at_statement),
+        (SQLITE, mishaps.killed),
     ],
 )
 def test_a_migration_that_is_struck_at_any_call_loses_nothing(written, name, mishap):

@@ -16,7 +16,7 @@ from blobkit.adapters.cure.tables import Stored
 from blobkit.adapters.sessions import open_sessions
 from blobkit.adapters.sessions.database import connect, reading
 from blobkit.adapters.sessions.homes import Generation, generation
-from blobkit.cure.port import Blocked, Cure, Outcome, Place, Resolve, advanced, unloadable
+from blobkit.cure.port import Blocked, Cure, Outcome, Place, Resolve, Unproven, advanced
 from blobkit.deployment import DeploymentKind
 from blobkit.errors import BadInput, Refused
 from blobkit.sessions.history import well_formed
@@ -154,7 +154,7 @@ def _attempt(step: _Step[_Result], db: sqlite3.Connection, place: Place, *, writ
     except Blocked as error:
         return error
     except (BadInput, sqlite3.IntegrityError) as error:
-        return unloadable(str(error))
+        return Unproven(str(error))
 
 
 @contextmanager

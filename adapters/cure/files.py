@@ -10,11 +10,11 @@ import msgspec
 from blobkit.adapters.cure.journal import Entry, Journal
 from blobkit.adapters.disk import replacing
 from blobkit.cure.document import cure_document
-from blobkit.cure.port import Blocked, Cure, Outcome, Place, Resolve, advanced, unloadable
+from blobkit.cure.port import Blocked, Cure, Outcome, Place, Resolve, Unproven, advanced
 from blobkit.errors import BadInput
 from blobkit.sessions.members import member_of
 from blobkit.sessions.source import Form, StoredSession
-from blobkit.transcript.document import Document, compact, parse_document, read_document
+from blobkit.transcript.document import compact, parse_document, read_document
 
 
 class FileWriter:
@@ -55,15 +55,13 @@ def cure_file(folder: Path, place: Place, resolve: Resolve, run: str | None) -> 
     path = Path(place.location)
     old = path.read_bytes()
     try:
-        document = parse_document(old, path.name)
-        if (cured := cure_document(document, resolve, always_audit=False)) is None:
-            return None
-        if cured.cure.revision:
-            _require_meerkats_numbers(document)
+        cured = cure_document(parse_document(old, path.name), resolve, is_stored=False)
+    except (Unproven, BadInput) as error:
+        return Blocked(error.args[0], "if a tool has edited it or sorted its keys, migrate it as meerkat wrote it")
     except Blocked as error:
         return error
-    except BadInput as error:
-        return unloadable(str(error))
+    if cured is None:
+        return None
     if run:
         text = old.rstrip()
         new = msgspec.json.format(compact(cured.document), indent=2 if b"\n" in text else -1) + old[len(text) :]
@@ -88,16 +86,3 @@ def restore_file(path: Path, entry: Entry, journal: Journal, *, apply: bool) -> 
 
 def _state(contents: bytes) -> str:
     return hashlib.sha256(contents).hexdigest()
-
-
-def _require_meerkats_numbers(document: Document) -> None:
-    """meerkat hashes its own spelling. In a file, no digest shows that the newest messages still have it."""
-
-    def check(spelled: str) -> None:
-        if spelled.replace("e+", "e") != msgspec.json.encode(float(spelled)).decode():
-            raise Blocked(
-                f"another tool has saved it, and spelled the number {spelled} otherwise than meerkat does",
-                "migrate the file as meerkat wrote it",
-            )
-
-    msgspec.json.Decoder(float_hook=check).decode(compact(document["messages"]))

@@ -101,7 +101,7 @@ class Stored:
         return change
 
     def _plan_body(self, document: Document, resolve: Resolve) -> Change | None:
-        if (cured := cure_document(document, resolve, always_audit=True)) is None:
+        if (cured := cure_document(document, resolve, is_stored=True)) is None:
             return None
         revision, old = self._authority()
         require_reproduced(_body_digest(compact(document)) == old, "its document's spelling")

@@ -28,10 +28,11 @@ class CuredDocument:
     cure: Cure
 
 
-def cure_document(document: Document, resolve: Resolve, *, always_audit: bool) -> CuredDocument | None:
+def cure_document(document: Document, resolve: Resolve, *, is_stored: bool) -> CuredDocument | None:
     """The document with content ids alone in its live transcript, or None if it is so already.
 
-    One without a history graph gets one only with `always_audit`, as a store needs. Raises Blocked or BadInput.
+    A store needs every change audited. In a file, only the messages that its graph covers are: no digest shows that
+    later ones are spelled as meerkat would hash them, and nothing checks them. Raises Blocked or BadInput.
     """
     after, rehomed = rehome(document["messages"], resolve)
     if not rehomed:
@@ -45,8 +46,9 @@ def cure_document(document: Document, resolve: Resolve, *, always_audit: bool) -
         history = None if graph is None else _proven_history(graph)
         parent = _unwedged(document)
         cured, revision = document | {"messages": after}, None
-        if (history or always_audit) and parent != after:
-            rewrite = audited_rewrite(parent, after, history, document["updated_at"])
+        audited = len(after) if is_stored else history.last_edge["commit"]["messages_after"] if history else 0
+        if parent[:audited] != after[:audited]:
+            rewrite = audited_rewrite(parent[:audited], after[:audited], history, document["updated_at"])
             keys = {HISTORY_GRAPH: _extended(graph, rewrite), REWRITE_PREFIX: rewrite.edge["rewrite_prefix"]}
             cured |= {"updated_at": rewrite.commit["committed_at"], "metadata": metadata | keys}
             revision = rewrite.commit["revision"]

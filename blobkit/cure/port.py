@@ -24,8 +24,12 @@ class Blocked(Refused):
         self.reason, self.remedy = reason, remedy
 
 
-def unloadable(reason: str) -> Blocked:
-    return Blocked(reason, "if the runtime cannot load it either, restore it from a backup; otherwise update blobkit")
+class Unproven(Blocked):
+    """What is stored is not as meerkat writes it."""
+
+    def __init__(self, reason: str) -> None:
+        remedy = "if the runtime cannot load it either, restore it from a backup; otherwise update blobkit"
+        super().__init__(reason, remedy)
 
 
 def unfinished(what: str) -> Blocked:
@@ -40,7 +44,7 @@ def advanced(reason: str) -> Blocked:
 def require_reproduced(reproduced: bool, what: str) -> None:
     """Nothing is written on top of a digest that blobkit cannot compute itself."""
     if not reproduced:
-        raise unloadable(f"{what} cannot be reproduced from what is stored")
+        raise Unproven(f"{what} cannot be reproduced from what is stored")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from blobkit.cure.port import Blocked, Cure, Place, SessionWriter, unloadable
+from blobkit.cure.port import Blocked, Cure, Place, SessionWriter, Unproven
 from blobkit.errors import BadInput, BlobkitError, Refused, describe
 from blobkit.hashing.media import FORKABLE_SIGNATURES
 from blobkit.operations.migrate_blobs import RefusedBlob, Twin, Twinning
@@ -155,11 +155,11 @@ def _live_ids(sessions: SessionWriter, report: MigrateReport) -> Iterator[tuple[
                 if ids := {image.blob_id for image in images(found.document["messages"]) if not image.is_inline}:
                     yield place, _Live(ids, len(compact(found.document["messages"])))
             except BadInput as error:
-                report.blocked.append(BlockedSession.of(place, unloadable(str(error))))
+                report.blocked.append(BlockedSession.of(place, Unproven(str(error))))
         elif found.session_id is None or found.fault is Fault.UNREADABLE:
             report.errors.append(f"{found.location}: {found.detail}")
         else:
-            report.blocked.append(BlockedSession.of(Place(found.session_id, found.location), unloadable(found.detail)))
+            report.blocked.append(BlockedSession.of(Place(found.session_id, found.location), Unproven(found.detail)))
 
 
 def _cure(

@@ -60,6 +60,16 @@ def test_meerkat_decodes_each_cured_session_file(driver, cli, written, tmp_path,
         assert driver.document(path=path)["messages"] == as_cured(json.loads(body)["messages"], folder)
 
 
+def test_meerkat_decodes_a_cured_file_whose_newest_message_another_tool_wrote(driver, cli, written, tmp_path):
+    folder = written(JSONL)
+    document = json.loads(bodies(folder)[with_legacy_ids(JSONL)[0]].replace(b"1e-7", b'"TINY"'))
+    content = [{"data": {"b": 1e-7, "a": 0}, "type": "structured"}, document["messages"][3]["content"][1]]
+    document["messages"].append({"created_at": "2026-09-21T12:00:00.0+02:00", "content": content, "role": "user"})
+    (path := tmp_path / "s.json").write_text(json.dumps(document).replace('"TINY"', "1e-7"))
+    cli("migrate", path, "--store", folder, "--apply")
+    assert len(driver.document(path=path, store={"meerkat": folder / "blobs"})["messages"]) == 12
+
+
 def test_meerkat_decodes_every_session_after_sigkill_at_random_moments(driver, cli, tmp_path):
     from benchmarks.curing import build
 
