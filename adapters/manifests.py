@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import IO
 
@@ -30,6 +30,8 @@ def new_manifest(
     """A function that takes entries in id order. The file appears whole, and signed with `key`, or not at all."""
     signer = None if key is None else signatures.signing_key(key)
     detached = signatures.signature_path(path)
+    if key is not None and os.path.realpath(key) in map(os.path.realpath, (path, detached)):
+        raise BadInput(f"{os.fspath(key)} is the signing key, and would be overwritten")
     _refuse_overwriting(path, detached, replace)
     header = {"version": VERSION, "target": target, "created_at": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
     rows: list[Entry] = []
@@ -39,8 +41,7 @@ def new_manifest(
         if len(rows) >= _GROUP_ROWS:
             _flush(writer, rows)
 
-    with ExitStack() as files:
-        file = files.enter_context(replacing(path))
+    with replacing(path) as file:
         with pq.ParquetWriter(
             file,
             _SCHEMA.with_metadata({_HEADER: json.dumps(header)}),

@@ -19,7 +19,7 @@ from blobkit.hashing.payload import read_chunks
 from blobkit.store.listing import SHARD_NAMES
 
 _BUCKET = re.compile(r"[A-Za-z0-9._-]{1,255}")
-_ENDPOINT = re.compile(r"https?://[^\s@?#/]+(/[^\s@?#]*)?")
+_ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?(/[^\s@?#]*)?")
 
 
 class S3Backend:
@@ -45,10 +45,11 @@ class S3Backend:
             raise BadTarget(f"{url} names no bucket: write s3://BUCKET/PREFIX, and give a server with --endpoint-url")
         if not prefix.isprintable():
             raise BadTarget(f"{url} has a character in its prefix that cannot be printed")
+        backend = cls(bucket, prefix, _checked(endpoint_url))
         with faults_as(BadTarget):
             # The endpoint that the configuration gives is pinned, so that every worker reads the same server.
-            endpoint = cls(bucket, prefix, _checked(endpoint_url))._clients.endpoint
-        return cls(bucket, prefix, _checked(endpoint))
+            backend._endpoint = _checked(backend._clients.endpoint)
+        return backend
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._bucket, self._prefix, self._endpoint)

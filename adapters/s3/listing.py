@@ -14,7 +14,9 @@ _PAGE, _FIRST_PAGE_OF_A_RANGE = 1000, 100
 def keys(clients: Clients, bucket: str, prefix: str, after: str = "", **request: Any) -> Iterator[str]:
     """The keys that start with `prefix`, without it and in order. With a Delimiter, a folder is one key."""
     url, last = f"s3://{bucket}/{prefix}".rstrip("/"), ""
-    request |= {"Bucket": bucket, "Prefix": prefix} | ({"StartAfter": prefix + after} if after else {})
+    request = {"Bucket": bucket, "Prefix": prefix, "MaxKeys": _PAGE, **request}
+    if after:
+        request["StartAfter"] = prefix + after
     while True:
         with as_os_errors(url, "list"):
             page = clients.plain.list_objects_v2(**request)

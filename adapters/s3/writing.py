@@ -2,17 +2,20 @@
 
 import errno
 import time
-from typing import IO
-
-from boto3.s3.transfer import TransferConfig
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import IO, Any
 
 from blobkit.adapters.s3.clients import Clients
 from blobkit.adapters.s3.faults import as_os_errors
+from blobkit.scan.pools import in_order, thread_pool
 
 PART = 5 << 20
-"""S3's smallest part. s3transfer takes larger ones where 10,000 would not do."""
+"""S3's smallest part. Up to this size, an object is one request and never touches the disk."""
+_MOST_PARTS = 10_000
 _PARTS_IN_FLIGHT = 3
-_CONFLICT_WAITS = (0.05, 0.2, 1.0)
+_WAITS = (0.05, 0.2, 1.0)
 
 
 class Upload:
@@ -27,26 +30,43 @@ class Upload:
     def commit(self, key: str) -> None:
         """botocore never retries a 409, after which a multipart upload must start over."""
         size = self._spool.tell()
-        for wait in _CONFLICT_WAITS:
-            try:
-                return self._send(self._prefix + key, size)
-            except OSError as error:
-                if error.errno != errno.EBUSY:
-                    raise
-            time.sleep(wait)
-        return self._send(self._prefix + key, size)
+        send = self._whole if size <= PART else partial(self._in_parts, max(PART, -(-size // _MOST_PARTS)))
+        _repeated(partial(send, self._prefix + key), lambda error: error.errno == errno.EBUSY)
 
-    def _send(self, key: str, size: int) -> None:
-        self._spool.seek(0)
+    def _call(self, operation: str, key: str, **request: Any) -> Any:
         with self._clients.pace, as_os_errors(f"s3://{self._bucket}/{key}", "write"):
-            if size <= PART:
-                self._clients.plain.put_object(Bucket=self._bucket, Key=key, Body=self._spool.read())
-            else:
-                self._clients.plain.upload_fileobj(self._spool, self._bucket, key, Config=_multipart())
+            return getattr(self._clients.plain, operation)(Bucket=self._bucket, Key=key, **request)
+
+    def _whole(self, key: str) -> None:
+        self._spool.seek(0)
+        self._call("put_object", key, Body=self._spool.read())
+
+    def _in_parts(self, part_size: int, key: str) -> None:
+        """Not s3transfer's, which gives up after one failed abort."""
+        self._spool.seek(0)
+        call = partial(self._call, key=key, UploadId=self._call("create_multipart_upload", key)["UploadId"])
+
+        def send(part: tuple[int, bytes]) -> dict[str, object]:
+            return {"PartNumber": part[0], "ETag": call("upload_part", PartNumber=part[0], Body=part[1])["ETag"]}
+
+        try:
+            # Leaving the pool waits for the parts in flight, so none can land after the abort.
+            with thread_pool(_PARTS_IN_FLIGHT) as threads:
+                parts = enumerate(iter(partial(self._spool.read, part_size), b""), 1)
+                sent = list(in_order(threads, send, parts, _PARTS_IN_FLIGHT))
+            call("complete_multipart_upload", MultipartUpload={"Parts": sent})
+        except BaseException:
+            with suppress(OSError):  # The first fault is the one to report.
+                _repeated(partial(call, "abort_multipart_upload"), lambda error: not isinstance(error, PermissionError))
+            raise
 
 
-def _multipart() -> TransferConfig:
-    """The CRT client is left off, as it ignores a custom endpoint."""
-    config = TransferConfig(PART, _PARTS_IN_FLIGHT, PART, preferred_transfer_client="classic")
-    config.max_in_memory_upload_chunks = _PARTS_IN_FLIGHT
-    return config
+def _repeated(attempt: Callable[[], object], may_pass: Callable[[OSError], bool]) -> object:
+    for wait in _WAITS:
+        try:
+            return attempt()
+        except OSError as error:
+            if not may_pass(error):
+                raise
+        time.sleep(wait)
+    return attempt()
