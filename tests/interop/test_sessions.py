@@ -155,7 +155,7 @@ def test_a_doctor_beside_a_running_meerkat_reports_no_false_damage(tmp_path, bac
         lambda messages: None,
         lambda messages: messages[1].update(content="edited"),
         lambda messages: messages[1].update(created_at="2020-01-01T00:00:00Z"),
-        lambda messages: messages.append(user(TEXT)),
+        lambda messages: messages.append(user(TEXT, TEXT)),
         lambda messages: messages.pop(),
         lambda messages: [messages.pop() for _ in messages[2:]],
     ],
