@@ -1,8 +1,9 @@
 """A Dask cluster as an executor for scans."""
 
+import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from blobkit import __version__
 from blobkit.errors import BadInput, BlobkitError
@@ -25,11 +26,14 @@ def dask_executor(address: str, *, timeout: float = 10) -> Iterator[Executor]:
 
     if not address.strip():
         raise BadInput("the scheduler's address is empty: give it as tcp://HOST:PORT")
-    try:
-        client = Client(address, timeout=timeout, set_as_default=False)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        raise BadInput(f"no Dask scheduler answers at {address}: {error}") from None
-    with client:
+    with ExitStack() as stack:
+        log = logging.getLogger("distributed.client")  # It prints a traceback for what is raised here in one line.
+        stack.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL + 1)
+        try:
+            client = stack.enter_context(Client(address, timeout=timeout, set_as_default=False))  # type: ignore[no-untyped-call]
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise BadInput(f"no Dask scheduler answers at {address}: {error}") from None
         try:
             client.wait_for_workers(1, timeout=timeout)
         except TimeoutError:
@@ -38,11 +42,13 @@ def dask_executor(address: str, *, timeout: float = 10) -> Iterator[Executor]:
             if version != __version__ and not isinstance(version, OSError):  # A worker may be leaving just now.
                 raise BadInput(f"the Dask worker at {worker} needs blobkit {__version__} installed")
         try:
-            yield client.get_executor(pure=False, retries=2)  # type: ignore[no-untyped-call]
+            yield client.get_executor(pure=False, retries=2)
         except KilledWorker:
             raise ClusterFailed(address, "lost every worker that took one of the shards") from None
-        except CancelledError:
-            raise ClusterFailed(address, "went away or cancelled it") from None
+        except Exception as error:
+            if isinstance(error, CancelledError) or client.status != "running":
+                raise ClusterFailed(address, "went away or cancelled it") from None
+            raise
 
 
 def _version() -> str:

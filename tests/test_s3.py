@@ -152,6 +152,14 @@ def test_a_scan_makes_a_few_listings_and_one_request_for_each_file(tmp_path, on_
     assert not any("Boto" in agent for agent in agents)
 
 
+@pytest.mark.parametrize(("layout", "methods"), [("meerkat", "GET PUT"), ("meta", "GET GET GET PUT PUT")])
+def test_a_put_looks_for_each_file_once_and_writes_it_once(on_moto, proxy, layout, methods):
+    store = open_store(on_moto.url, layout)
+    proxy.reset()
+    store.put_bytes("image/png", image())
+    assert [line.split()[0] for line, _ in proxy.requests] == methods.split()
+
+
 def test_a_later_listing_never_gets_what_an_unfinished_one_read_ahead(tmp_path, on_moto):
     for digits in ("00", "01", "02", "03", "04"):
         plant(tmp_path, "meerkat", digits.ljust(64, "1"), b"")
