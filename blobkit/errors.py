@@ -1,5 +1,6 @@
 """One exception tree. Store and gate errors carry meerkat's names, fields and texts."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import ClassVar
@@ -153,7 +154,8 @@ class CumulativeBudgetExceeded(ImageBlobIntegrityError):
 def describe(error: BaseException) -> str:
     """One line for an operator: an OSError gives its file and reason, without the errno."""
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+        named = isinstance(error.filename, str | bytes | os.PathLike)
+        return f"{os.fsdecode(error.filename)}: {error.strerror}" if named else error.strerror
     return str(error) or type(error).__name__
 
 

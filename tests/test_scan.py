@@ -13,6 +13,7 @@ from support import content_id, flip, image, plant
 from blobkit import BadInput
 from blobkit.adapters import open_store
 from blobkit.adapters.checkpoint import FolderCheckpoint
+from blobkit.adapters.local import LocalBackend
 from blobkit.operations.verify import verify
 from blobkit.scan import engine, pools, resuming
 from blobkit.scan.engine import scan
@@ -65,6 +66,17 @@ def test_it_runs_from_a_callers_thread_and_on_a_callers_executor(folder):
     with ThreadPoolExecutor(2) as pool:
         assert pool.submit(scanned, folder, Plan(workers=2)).result() == DIGESTS
         assert scanned(folder, Plan(executor=pool)) == DIGESTS
+
+
+def test_workers_that_cannot_see_the_folder_hide_no_damage(folder, tmp_path):
+    class Elsewhere(ThreadPoolExecutor):
+        def submit(self, task, batch):
+            blind = type(task.args[0])(LocalBackend(tmp_path / "not-mounted"))
+            return super().submit(task.func, blind, *task.args[1:], batch)
+
+    with Elsewhere() as pool:
+        report = verify(open_store(folder), Plan(executor=pool))
+    assert (report.ok, report.corrupt) == (COUNT - 2, 2)
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])

@@ -17,6 +17,7 @@ from blobkit.ids import BlobId
 from blobkit.scan.engine import scan
 from blobkit.scan.fast import check
 from blobkit.scan.plan import Plan
+from blobkit.scan.pools import WRITING_THREADS
 from blobkit.scan.verdicts import Status, Verdict, judge
 from blobkit.store.base import BlobStore
 from blobkit.store.listing import Stray, StrayKind
@@ -27,7 +28,6 @@ from blobkit.store.writer import Stored, Writer
 Opener = Callable[[], AbstractContextManager[Payload]]
 """Gives the same payload each time that it is called."""
 
-_WRITERS = 16
 _SYNC_EVERY = 4096
 
 
@@ -83,12 +83,12 @@ def copy_store(source: BlobStore, destination: BlobStore, plan: Plan | None = No
         raise BadInput(f"{source.location} is both the source and the destination")
     plan = plan or Plan()
     plan = replace(
-        plan, threads=True, workers=plan.workers or max(_WRITERS, source.concurrency, destination.concurrency)
+        plan, threads=True, workers=plan.workers or max(WRITING_THREADS, source.concurrency, destination.concurrency)
     )
     report, unsynced = CopyReport(source.location, destination.location), 0
     with destination.writer() as writer:
         copier = _Copier(destination, writer)
-        parts = (part for part in scan(source, copier.copy, plan))
+        parts = scan(source, copier.copy, plan)
         with closing(parts), closing(copier):  # No job outlives the writer.
             for part in parts:
                 moved = [copier.one(source, *misplaced) for misplaced in _misplaced(part.strays, source)]

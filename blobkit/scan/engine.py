@@ -1,6 +1,6 @@
 """One scan for every operation: list a store, cut it into batches, run a job on each, and give the results in order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -8,6 +8,8 @@ from functools import partial
 from itertools import chain
 from typing import Generic, TypeVar
 
+from blobkit.errors import ReadFailed
+from blobkit.ids import BlobId
 from blobkit.scan import pools
 from blobkit.scan.plan import Plan
 from blobkit.store.base import BlobStore
@@ -91,7 +93,7 @@ def _size(store: BlobStore, digest: str) -> int:
     return 0
 
 
-def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Iterator[Part[Result]]:
+def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Generator[Part[Result], None, None]:
     """Run a job over a store's blobs, in id order and bounded memory. Raises ReadFailed if it cannot be listed."""
     plan = plan or Plan()
     if plan.executor and store.concurrency > 1 and plan.ids is None:
@@ -111,9 +113,10 @@ def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Iterat
             pool = pools.thread_pool if waits or not store.crosses_processes else pools.process_pool
             executor = pool(min(workers, listing.total))
             stack.callback(executor.shutdown, cancel_futures=True)
-        run = partial(_run, store, job)
+        run = partial(_run_if_visible if plan.executor else _run, store, job)
         batches = listing.batches(workers, smallest, largest)
-        for part in pools.in_order(executor, run, batches, 256 if plan.executor else 8 * workers):
+        for result in pools.in_order(executor, run, batches, 256 if plan.executor else 8 * workers):
+            part = _run(store, job, result) if isinstance(result, _Batch) else result
             done += part.count
             if plan.progress:
                 plan.progress(done, max(done, listing.total))
@@ -122,6 +125,14 @@ def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Iterat
 
 def _run(store: BlobStore, job: Job[Result], batch: _Batch) -> Part[Result]:
     return Part(job(store, batch.digests), len(batch.digests), batch.strays, batch.finished)
+
+
+def _run_if_visible(store: BlobStore, job: Job[Result], batch: _Batch) -> Part[Result] | _Batch:
+    """A worker on another machine may lack the store's folder. It hands its batch back, or all would seem removed."""
+    with suppress(ReadFailed):
+        if not batch.digests or store.exists(BlobId.of(batch.digests[0])):
+            return _run(store, job, batch)
+    return batch
 
 
 def _by_shard(store: BlobStore, job: Job[Result], plan: Plan, executor: Executor) -> Iterator[Part[Result]]:
