@@ -1,0 +1,48 @@
+"""Run with `make bench`, on a quiet Linux machine. docs/performance.md says what it needs."""
+
+import sys
+from pathlib import Path
+
+import click
+import msgspec
+import report
+import single
+import verifying
+import wide
+from harness import Row
+from setting import CHECKOUT, Setting, describe
+
+CASES = {
+    case.__name__: case
+    for case in [
+        *(single.ids, single.memory),
+        *(verifying.large, verifying.large_meta, verifying.small, verifying.million, verifying.s3),
+        *(wide.importing, wide.mix, wide.sessions, wide.tiny),
+    ]
+}
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(CASES)))
+@click.option("--folder", type=Path, default=CHECKOUT / "build/bench", help="Where inputs and results are kept.")
+@click.option("--rounds", default=5, help="Runs of each contender.")
+@click.option("--scale", default=1.0, help="Shrink the inputs, for a quick look.")
+@click.option("--write", is_flag=True, help="Put each case's latest full-size results in docs/performance.md.")
+def main(names: tuple[str, ...], folder: Path, rounds: int, scale: float, write: bool) -> None:
+    """Run the named cases, or all, and print interleaved medians and ratios."""
+    sys.path.append(str(CHECKOUT / "tests"))
+    setting = Setting(folder.absolute() / "inputs", rounds, scale)
+    print(describe(), "", report.HEADER, sep="\n")
+    for name in names or CASES:
+        rows = []
+        for row in CASES[name](setting):
+            rows.append(row)
+            print(report.line(row), flush=True)
+        if scale == 1:
+            (folder / f"{name}.json").write_bytes(msgspec.json.encode(rows))
+    if write:
+        kept = [msgspec.json.decode((folder / f"{name}.json").read_bytes(), type=list[Row]) for name in CASES]
+        report.write_page(CHECKOUT / "docs/performance.md", describe(), [row for rows in kept for row in rows])
+
+
+main()

@@ -1,0 +1,157 @@
+"""The other commands, each beside the work that it cannot avoid."""
+
+import hashlib
+import json
+import os
+import shutil
+import sqlite3
+import sys
+import tarfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import curing
+import pybase64
+from harness import Command, Row, blobkit, faster, race, slower
+from setting import CHECKOUT, CPUS, Setting, rclone
+from stores import KIB, MIB, evict, image, mixed, paths, remove, scratch, uniform, warm
+
+from blobkit import verify
+from blobkit.adapters import open_deployment, open_store
+from blobkit.sessions.source import Reference
+
+
+def importing(s: Setting) -> Iterator[Row]:
+    """Durable puts into a new store in meerkat's layout."""
+    for name, count, size, target in [("5,000 x 8 KiB", 5000, 8 * KIB, 3), ("1,000 x 1 MiB", 1000, MIB, 4)]:
+        count = s.count(count)
+        with scratch(s.folder, ({f"in/{number}.png": image(number, size)} for number in range(count))) as folder:
+            files, store = folder / "in", folder / "store"
+            runners = {
+                "ours": blobkit("put", files, "--store", store, "--layout", "meerkat", says=f"/{count - 1}.png"),
+                "meerkat": s.meerkat("put-all", store, files, count=count),
+            }
+            t = race(runners, s.rounds, partial(_afresh, files, store))
+        yield faster(f"`put` {name}", t["ours"], "meerkat", t["meerkat"], target)
+
+
+def _afresh(source: Path, *outputs: Path) -> None:
+    remove(*outputs)
+    warm(source)
+
+
+def _floor(store: Path, *, both_ids: bool, into: Path | None = None) -> None:
+    """Read and hash each object of a Meta store on threads, and with `into` write each file durably. No checks."""
+
+    def one(path: str) -> None:
+        data = Path(path).read_bytes()
+        if path.endswith(".bin"):
+            hashlib.sha256(pybase64.b64encode(data))
+            if both_ids:
+                hashlib.sha256(data)
+        if into:
+            with open(temporary := into / f"{os.path.basename(path)}.tmp", "wb", buffering=0) as file:
+                file.write(data)
+                os.fsync(file.fileno())
+            temporary.rename(temporary.with_suffix(""))
+
+    if into:
+        into.mkdir()
+    with ThreadPoolExecutor(16 if into else CPUS) as pool:
+        list(pool.map(one, paths(store)))
+
+
+def mix(s: Setting) -> Iterator[Row]:
+    """1,200 blobs from 5 KiB to 20 MiB, under all recipes, of which 1% are damaged."""
+    count = max(100, s.count(1200))
+    with scratch(s.folder) as folder, scratch(folder / "mix", mixed(count)) as store:
+        out, says = folder / "out", f" {count // 100} corrupt"
+        runners = {
+            "verify": (ours := blobkit("verify", store, says=says, status=1)),
+            "library": lambda: verify(open_store(store)),
+            "doctor": blobkit("doctor", store, says="corrupt-blob", status=1),
+            "rclone": rclone(store),
+            "manifest": blobkit("manifest", "create", store, "-o", folder / "manifest.parquet", status=1),
+            "hashing": partial(_floor, store, both_ids=True),
+            "copy": blobkit("copy", store, out, status=1),
+            "copying": partial(_floor, store, both_ids=False, into=out),
+        }
+        t = race(runners, 3, partial(_afresh, store, out))
+        cold = race({"ours": ours, "rclone": rclone(store, 8)}, 3, partial(evict, store))
+    yield faster("`verify` the mix", t["verify"], "rclone", t["rclone"])
+    yield faster("`verify` the mix, library", t["library"], "rclone", t["rclone"])
+    yield faster("`verify` the mix, cold cache", cold["ours"], "rclone, 8 checkers", cold["rclone"])
+    yield slower("`doctor` on the mix", t["doctor"], "`verify`", t["verify"])
+    yield slower("`manifest create` of the mix", t["manifest"], "hashing both ids", t["hashing"])
+    yield slower("`copy` of the mix", t["copy"], "hashing and durable writes", t["copying"])
+
+    with scratch(s.folder) as folder, scratch(folder / "old", uniform("meta", s.count(1000), MIB, ["meta"])) as store:
+        legacy = set(paths(store))
+
+        def reset() -> None:
+            for path in set(paths(store)) - legacy:
+                os.unlink(path)
+            _afresh(store, folder / "out")
+
+        floor = partial(_floor, store, both_ids=True, into=folder / "out")
+        t = race({"ours": blobkit("migrate", store, "--apply"), "floor": floor}, 3, reset)
+    yield slower("`migrate` 1,000 x 1 MiB", t["ours"], "hashing and durable writes", t["floor"])
+
+
+def sessions(s: Setting) -> Iterator[Row]:
+    """Finding references, and curing sessions."""
+    with scratch(s.folder) as realm:
+        curing.build(realm, count := s.count(10_000), turns=50)
+        source = open_deployment(realm).sessions
+
+        def references() -> None:
+            assert sum(isinstance(found, Reference) for found in source.references()) == 5 * count
+
+        def parse_all() -> None:
+            with closing(sqlite3.connect(realm / "runtime.sqlite3")) as database:
+                for (body,) in database.execute("SELECT session_snapshot FROM runtime_whole_blob_bodies"):
+                    json.loads(body)
+
+        t = race({"ours": references, "json": parse_all}, s.rounds)
+    yield faster("references of 10,000 sessions x 100 messages, library", t["ours"], "`json.loads`", t["json"], 2)
+
+    timings = []
+    for count in (s.count(100), s.count(1000)):
+        with scratch(s.folder) as folder:
+            curing.build(folder / "before", count)
+            ours = blobkit("migrate", folder / "realm", "--apply", "--writers-stopped")
+            reset = partial(_restore, folder / "before", folder / "realm")
+            timings.append(race({"ours": ours}, 3, reset)["ours"])
+            reset()
+            yield Row(f"`migrate` {count:,} sessions", None, "peak memory", None, ours.peak_mib(), unit=" MiB")
+    yield slower("`migrate` 1,000 sessions", timings[1], "100 sessions", timings[0], 10)
+
+
+def _restore(original: Path, folder: Path) -> None:
+    remove(folder)
+    shutil.copytree(original, folder)
+    os.sync()
+
+
+def tiny(s: Setting) -> Iterator[Row]:
+    """Each command on a real state directory with five sessions, where start-up is all that counts."""
+    with scratch(s.folder) as folder:
+        with tarfile.open(CHECKOUT / "tests/data/written/meta-0.9.7-upgraded.tar.xz") as archive:
+            archive.extractall(folder, filter="data")
+        state = folder / "meta-0.9.7-upgraded"
+        blob_id = next(open_store(state).ids())
+        commands = {
+            "verify": blobkit("verify", state),
+            "ls": blobkit("ls", state),
+            "get": blobkit("get", blob_id, "--store", state),
+            "explain": blobkit("explain", blob_id, "--store", state),
+            "doctor": blobkit("doctor", state),
+            "migrate": blobkit("migrate", state),
+            "repair": blobkit("repair", state),
+        }
+        t = race(commands | {"click": Command((sys.executable, "-c", "import click"))}, 2 * s.rounds)
+    for name in commands:
+        yield slower(f"`{name}` on a tiny deployment", t[name], "`import click`", t["click"])
