@@ -39,8 +39,14 @@ from .hashing.recipes import (
     meta_legacy_blob_id as meta_legacy_blob_id,
 )
 from .ids import BlobId as BlobId
+from .operations.compare import compare as compare
+from .operations.copy import copy_store as copy_store
+from .operations.explain import explain as explain
+from .operations.hydrate import hydrate as hydrate
 from .operations.listing import list_blobs as list_blobs
+from .operations.preflight import preflight as preflight
 from .operations.put import put_files as put_files
+from .operations.repair import repair as repair
 from .operations.verify import VerifyReport as VerifyReport, verify as verify
 from .scan.plan import Plan as Plan
 from .store.base import BlobStore as BlobStore
