@@ -22,6 +22,8 @@ class Deployment:
     store: BlobStore
     sessions: SessionSource | None = None
     realm: str | None = None
+    options: tuple[str, ...] = ()
+    """What a command line needs beside the location to reach this deployment, such as `--blobs URL`."""
 
     @classmethod
     def of(cls, target: "Deployment | BlobStore") -> "Deployment":

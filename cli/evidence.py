@@ -7,7 +7,6 @@ import click
 from blobkit.adapters.targets import default_targets
 from blobkit.cli.options import Location, StoreChoice
 from blobkit.cli.output import say
-from blobkit.cli.session import store_deployments
 from blobkit.deployment import Deployment
 from blobkit.errors import BadTarget
 from blobkit.operations.explain.evidence import live
@@ -24,7 +23,7 @@ def searched(store: StoreChoice) -> list[Deployment]:
             default_targets()
         except BadTarget:
             return []
-    return store_deployments(store)
+    return store.open_all()
 
 
 def say_holders(references: list[Reference], indent: str) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from blobkit.cli.output import complain
+from blobkit.errors import BadTarget
 
 if TYPE_CHECKING:
     from blobkit.deployment import Deployment
@@ -70,6 +71,16 @@ class StoreChoice:
         from blobkit.adapters.targets import open_deployment
 
         return open_deployment(self.target, realm=self.realm, blobs=self.blobs, endpoint_url=self.endpoint_url)
+
+    def open_all(self) -> list["Deployment"]:
+        """Every deployment under the target. Raises BadTarget for one that cannot be opened."""
+        from blobkit.adapters.targets import open_deployments
+
+        targets = [] if self.target is None else [self.target]
+        found = open_deployments(targets, realm=self.realm, blobs=self.blobs, endpoint_url=self.endpoint_url)
+        if found.errors:
+            raise BadTarget(found.errors[0])
+        return found.deployments
 
 
 def store(command: Command) -> Command:

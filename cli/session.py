@@ -9,7 +9,6 @@ from pathlib import Path
 import click
 
 from blobkit.adapters.disk import replacing
-from blobkit.adapters.targets import open_deployments
 from blobkit.cli.options import Location, StoreChoice
 from blobkit.deployment import Deployment
 from blobkit.errors import BadInput, BadTarget
@@ -52,7 +51,7 @@ def open_session(name: str, store: StoreChoice) -> Session:
         document = load_document(sys.stdin.buffer, "standard input") if name == "-" else read_document(name)
         return Session(name, store.open(), document)
     holders, faults = [], []
-    for deployment in store_deployments(store):
+    for deployment in store.open_all():
         try:
             if deployment.sessions is None:
                 raise BadInput(f"{deployment.location} holds blobs alone: give --store the realm or state directory")
@@ -65,15 +64,6 @@ def open_session(name: str, store: StoreChoice) -> Session:
     if not holders:
         raise BadInput("; ".join(dict.fromkeys(faults)))
     return holders[0]
-
-
-def store_deployments(store: StoreChoice) -> list[Deployment]:
-    """Every deployment that `--store`, or its default, holds. Raises BadTarget for one that cannot be opened."""
-    targets = [] if store.target is None else [store.target]
-    found = open_deployments(targets, realm=store.realm, blobs=store.blobs, endpoint_url=store.endpoint_url)
-    if found.errors:
-        raise BadTarget(found.errors[0])
-    return found.deployments
 
 
 def save(document: Document, path: str) -> None:

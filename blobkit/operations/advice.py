@@ -2,7 +2,11 @@
 
 import shlex
 
+from blobkit.deployment import Deployment
+
 
 def command(*arguments: object) -> str:
-    """A blobkit command line that a shell reads as it is meant."""
-    return shlex.join(["blobkit", *map(str, arguments)])
+    """A blobkit command line that a shell reads as it is meant. A deployment brings the options that reach it."""
+    words = [each.location if isinstance(each, Deployment) else str(each) for each in arguments]
+    options = next((each.options for each in arguments if isinstance(each, Deployment)), ())
+    return shlex.join(["blobkit", *words, *options])

@@ -82,7 +82,7 @@ def compare(
                 detail = f"{faults[named][1].status} in {faults[named][0].location}: {faults[named][1].detail}"
             sides.append(Side(text, detail, named, references=references))
     sameness = Sameness.SAME if names[0] == names[1] and is_blob_id(names[0]) else _sameness(proven)
-    fix = next((command("explain", named, "--store", site.location) for named, (site, _) in faults.items()), None)
+    fix = next((command("explain", named, "--store", site.deployment) for named, (site, _) in faults.items()), None)
     if sameness is Sameness.UNKNOWN and not fix:
         fix = command("compare", *given, *(["--store", "TARGET"] if file or files else ["--file", "IMAGE"]))
     return Comparison(sameness, sides[0], sides[1], fix, [note for site in sites for note in site.unread])

@@ -37,7 +37,7 @@ def command(
         report = hydrate(source.deployment, source.document, realtime=realtime, placeholders=placeholders)
     except (BlobStoreError, ImageBlobIntegrityError) as error:
         complain(str(error))
-        note(f"Next: {advice.command('explain', error, '--store', source.deployment.location)}", "cyan")
+        note(f"Next: {advice.command('explain', error, '--store', source.deployment)}", "cyan")
         return Exit.FAILED
     if output == "-":
         write_document(report.document, sys.stdout.buffer)

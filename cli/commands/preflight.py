@@ -52,7 +52,7 @@ def command(
             say(f"Wrote the child {written['session_id']} to {output}", "green")
         elif apply or output:
             say("No child was written." if apply else "This was a dry run: no child was written.")
-        again = ["preflight", session, "--store", source.deployment.location, *["--strict"] * strict]
+        again = ["preflight", session, "--store", source.deployment, *["--strict"] * strict]
         say_next(*_next(report, source.deployment, again, output))
     return Exit.of(failed=not report.forkable)
 
@@ -83,14 +83,14 @@ def _print(report: PreflightReport) -> None:
         say("Forkable.", "green")
 
 
-def _next(report: PreflightReport, deployment: Deployment, again: list[str], output: str | None) -> list[str]:
+def _next(report: PreflightReport, deployment: Deployment, again: list[object], output: str | None) -> list[str]:
     steps = []
     if stored := next((blocker for blocker in report.blockers if blocker.blob_id or blocker.kind == WEDGED), None):
-        steps.append(advice.command("explain", stored.detail, "--store", deployment.location))
+        steps.append(advice.command("explain", stored.detail, "--store", deployment))
     if report.blockers:
         return [*steps, advice.command(*again, "--at", report.last_forkable_at)] if report.last_forkable_at else steps
     if report.rehomed and deployment.sessions:
-        steps.append(advice.command("migrate", deployment.location))
+        steps.append(advice.command("migrate", deployment))
     if report.child is None and (output or (report.rehomed and not steps)):
         cut = [] if report.at == report.messages else ["--at", report.at]
         steps.append(advice.command(*again, *cut, "--apply", "-o", output or "child.json"))

@@ -10,6 +10,7 @@ from blobkit.adapters.targets import Found
 from blobkit.cli import options
 from blobkit.cli.id_lists import read_id_list
 from blobkit.cli.output import Exit, complain, counted, progress, say, say_json, say_next, sized
+from blobkit.deployment import Deployment
 from blobkit.errors import BadInput, NotFound, ReadFailed
 from blobkit.ids import pasted_digest
 from blobkit.operations import advice
@@ -60,7 +61,7 @@ def command(
     """
     named = [*map(pasted_digest, ids), *([] if ids_from is None else read_id_list(ids_from))]
     plan = Plan(_shards(shard) if shard else SHARDS, sample=sample, seed=int.from_bytes(os.urandom(4)), workers=workers)
-    reports, errors = [], list(found.errors)
+    reports, steps, errors = [], [], list(found.errors)
     with ExitStack() as stack:
         if scheduler:
             from blobkit.adapters.cluster import dask_executor
@@ -75,12 +76,13 @@ def command(
                 continue
             with progress("Verifying") as show:
                 reports.append(verify(deployment, replace(plan, ids=wanted, progress=show), _checkpoint(checkpoint)))
+            steps += _next(deployment, reports[-1])
             if not as_json:
                 _print(reports[-1])
     if as_json:
         say_json(_totals(reports, errors))
     else:
-        say_next(*filter(None, map(_next, reports)))
+        say_next(*steps)
     damaged, incomplete = any(r.damaged for r in reports), not all(r.complete for r in reports)
     return Exit.of(failed=damaged, bad_target=errors, incomplete=incomplete)
 
@@ -131,9 +133,9 @@ def _print(report: VerifyReport) -> None:
         say("  Incomplete run: what could not be read may be damaged", "yellow")
 
 
-def _next(report: VerifyReport) -> str | None:
+def _next(deployment: Deployment, report: VerifyReport) -> list[str]:
     if report.damaged:
-        return advice.command("repair", report.target)
+        return [advice.command("repair", deployment)]
     if not report.complete:
-        return advice.command("verify", report.target) + "   # once it can be read"
-    return advice.command("doctor", report.target) if report.legacy else None
+        return [advice.command("verify", deployment) + "   # once it can be read"]
+    return [advice.command("doctor" if deployment.sessions else "migrate", deployment)] if report.legacy else []

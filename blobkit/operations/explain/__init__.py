@@ -65,7 +65,7 @@ class _Inquiry:
         self._sessions = [SessionSearch(site) for site in case.sites]
 
     def on_all(self, name: str) -> str:
-        return command(name, *([site.location for site in self._sites] or ["TARGET"]))
+        return command(name, *([site.deployment for site in self._sites] or ["TARGET"]))
 
     def diagnose(self, failure: Failure) -> list[Diagnosis]:
         """Where a blob is at fault in one deployment and sound in another, only the fault is told."""
@@ -138,7 +138,7 @@ class _Inquiry:
             return found
         file = self._case.file
         if file and form.cause in (Cause.MISSING, Cause.CORRUPT) and (address := file.find(named)):
-            target = self._sites[0].location if len(self._sites) == 1 else "TARGET"
+            target = self._sites[0].deployment if len(self._sites) == 1 else "TARGET"
             fix = command("repair", target, "--from", file.source, "--id", address.blob_id)
             evidence = [f"{file.hashed}, which is that blob:", f"  {address.proof}"]
             return replace(found, evidence=evidence, advice="repair restores it from that file.", fix=fix)

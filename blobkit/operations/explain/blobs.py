@@ -45,7 +45,7 @@ def diagnose_blob(case: Case, site: Site, verdict: Verdict, references: list[Ref
             summary="The blob cannot be read, so it is neither proven intact nor known to be damaged.",
             evidence=[verdict.detail],
             advice="Check its permissions and its disk, as the user that runs the runtime. Then verify it.",
-            fix=command("verify", site.location, "--id", verdict.blob_id),
+            fix=command("verify", site.deployment, "--id", verdict.blob_id),
         )
     else:
         found = _lost(case, site, verdict, references)
@@ -66,7 +66,7 @@ def _lost(case: Case, site: Site, verdict: Verdict, references: list[Reference])
         summary="The stored object is damaged: it is not what its id says." if damaged else "The blob is missing.",
         evidence=[f"{site.store.locate(blob_id)}: {verdict.detail}"],
         advice=advice,
-        fix=command("repair", site.location, *options),
+        fix=command("repair", site.deployment, *options),
     )
 
 
@@ -110,7 +110,7 @@ def _refused(site: Site, proof: Proof, references: list[Reference], error: Blobk
     summary = f"The image is intact, but it is stored as {proof.media_type} where a fork needs {error.args[0]}."
     if canonical_media_type(proof.media_type) == error.expected_media_type:
         advice = "No runtime forks it, attesting or not. migrate stores it under the canonical type and its content id."
-        fix = command("migrate", site.location)
+        fix = command("migrate", site.deployment)
     else:
         advice = "The session declares the wrong type. Fork before that message, or have the session rewritten."
     return replace(found, cause=Cause.MEDIA_TYPE, summary=summary, advice=advice, fix=fix)
@@ -119,12 +119,12 @@ def _refused(site: Site, proof: Proof, references: list[Reference], error: Blobk
 def fork_earlier(site: Site, references: list[Reference]) -> str:
     """The command that tells how much of a session can still be forked."""
     session = next((reference.session_id for reference in live(references)), None)
-    return command("preflight", session, "--store", site.location) if session else command("doctor", site.location)
+    return command("preflight", session, "--store", site.deployment) if session else command("doctor", site.deployment)
 
 
 def as_legacy(site: Site, proof: Proof, references: list[Reference], found: Diagnosis) -> Diagnosis:
     """A proven legacy id, with what that means in this deployment."""
-    fix: str | None = command("migrate", site.location)
+    fix: str | None = command("migrate", site.deployment)
     if site.sessions and not live(references) and not site.unread:
         advice, fix = "No live transcript here holds this id, so it stops no fork now.", None
     elif isinstance(site.store, MetaStore) and proof.recipe is Recipe.META:

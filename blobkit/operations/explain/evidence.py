@@ -23,6 +23,7 @@ class Site:
     """One deployment, asked about the `wanted` ids or prefixes. Its sessions are searched once for all of them."""
 
     def __init__(self, deployment: Deployment, wanted: Iterable[str]) -> None:
+        self.deployment = deployment
         self.location, self.store, self.sessions = deployment.location, deployment.store, deployment.sessions
         self.unread: dict[str, None] = {}
         """What could not be searched, each once."""

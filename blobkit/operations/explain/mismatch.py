@@ -87,7 +87,7 @@ def _in_site(case: Case, site: Site, expected: str, other: str) -> Diagnosis | N
 def _placed(case: Case, site: Site, related: Diagnosis, first: Verdict | None, other: str) -> Diagnosis:
     """What a proven relation between the ids means for this deployment."""
     references = site.references(related.blob_id or "")
-    found = replace(related, references=references, fix=command("migrate", site.location))
+    found = replace(related, references=references, fix=command("migrate", site.deployment))
     if found.cause is Cause.LEGACY_STORE_WRITE:
         return replace(found, references=site.references(other) + references)
     if first and not first.proof:

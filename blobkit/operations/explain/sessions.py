@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 
+from blobkit.deployment import Deployment
 from blobkit.errors import BadInput, BlobkitError, CumulativeBudgetExceeded
 from blobkit.operations.advice import command
 from blobkit.operations.explain.evidence import Site
@@ -51,7 +52,7 @@ class SessionSearch:
         for session in self._site.documents():
             try:
                 if wedge := find_wedge(session.document):
-                    found[session.session_id] = _diagnose_wedge(self._site.location, session, wedge)
+                    found[session.session_id] = _diagnose_wedge(self._site.deployment, session, wedge)
             except BadInput as error:
                 self._site.unread[f"{_named(session)} could not be judged: {error}"] = None
         return found
@@ -63,7 +64,7 @@ class SessionSearch:
                     cause=Cause.WEDGED,
                     summary=BODY_DIGEST.meaning,
                     evidence=[f"Session {each.session_id} in {each.location}: {each.detail}"],
-                    fix=command("doctor", self._site.location),
+                    fix=command("doctor", self._site.deployment),
                     target=self._site.location,
                 )
 
@@ -87,14 +88,14 @@ def _revisions(session: StoredSession) -> Iterator[str]:
         yield session.head_revision or revision(session.document["messages"])
 
 
-def _diagnose_wedge(target: str, session: StoredSession, wedge: Wedge) -> Diagnosis:
+def _diagnose_wedge(target: Deployment, session: StoredSession, wedge: Wedge) -> Diagnosis:
     found = Diagnosis(
         cause=Cause.WEDGED,
         summary="meerkat refuses to load the session: its live transcript disagrees with its audit history.",
         evidence=[f"Replayed the history of {_named(session)}: {wedge.detail}"],
         advice="No legacy id is the cause. doctor gives the rkat command, which drops the session's audit history.",
         fix=command("doctor", target),
-        target=target,
+        target=target.location,
     )
     if not wedge.legacy:
         return found
