@@ -7,6 +7,7 @@ import click
 import msgspec
 import report
 import single
+import stored_sessions
 import verifying
 import wide
 from harness import Row
@@ -17,7 +18,7 @@ CASES = {
     for case in [
         *(single.ids, single.memory),
         *(verifying.large, verifying.large_meta, verifying.small, verifying.million, verifying.s3),
-        *(wide.importing, wide.mix, wide.sessions, wide.tiny),
+        *(wide.importing, wide.mix, wide.tiny, stored_sessions.references, stored_sessions.cures),
     ]
 }
 

@@ -1,27 +1,21 @@
 """The other commands, each beside the work that it cannot avoid."""
 
 import hashlib
-import json
 import os
-import shutil
-import sqlite3
 import sys
 import tarfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-import curing
 import pybase64
 from harness import Command, Row, blobkit, faster, race, slower
 from setting import CHECKOUT, CPUS, Setting, rclone
 from stores import KIB, MIB, evict, image, mixed, paths, remove, scratch, uniform, warm
 
 from blobkit import verify
-from blobkit.adapters import open_deployment, open_store
-from blobkit.sessions.source import Reference
+from blobkit.adapters import open_store
 
 
 def importing(s: Setting) -> Iterator[Row]:
@@ -99,41 +93,6 @@ def mix(s: Setting) -> Iterator[Row]:
         floor = partial(_floor, store, both_ids=True, into=folder / "out")
         t = race({"ours": blobkit("migrate", store, "--apply"), "floor": floor}, 3, reset)
     yield slower("`migrate` 1,000 x 1 MiB", t["ours"], "hashing and durable writes", t["floor"])
-
-
-def sessions(s: Setting) -> Iterator[Row]:
-    """Finding references, and curing sessions."""
-    with scratch(s.folder) as realm:
-        curing.build(realm, count := s.count(10_000), turns=50)
-        source = open_deployment(realm).sessions
-
-        def references() -> None:
-            assert sum(isinstance(found, Reference) for found in source.references()) == 5 * count
-
-        def parse_all() -> None:
-            with closing(sqlite3.connect(realm / "runtime.sqlite3")) as database:
-                for (body,) in database.execute("SELECT session_snapshot FROM runtime_whole_blob_bodies"):
-                    json.loads(body)
-
-        t = race({"ours": references, "json": parse_all}, s.rounds)
-    yield faster("references of 10,000 sessions x 100 messages, library", t["ours"], "`json.loads`", t["json"], 2)
-
-    timings = []
-    for count in (s.count(100), s.count(1000)):
-        with scratch(s.folder) as folder:
-            curing.build(folder / "before", count)
-            ours = blobkit("migrate", folder / "realm", "--apply", "--writers-stopped")
-            reset = partial(_restore, folder / "before", folder / "realm")
-            timings.append(race({"ours": ours}, 3, reset)["ours"])
-            reset()
-            yield Row(f"`migrate` {count:,} sessions", None, "peak memory", None, ours.peak_mib(), unit=" MiB")
-    yield slower("`migrate` 1,000 sessions", timings[1], "100 sessions", timings[0], 10)
-
-
-def _restore(original: Path, folder: Path) -> None:
-    remove(folder)
-    shutil.copytree(original, folder)
-    os.sync()
 
 
 def tiny(s: Setting) -> Iterator[Row]:
