@@ -55,12 +55,24 @@ def _member(identity):
     return {"identity": identity, "profile": "default", "addressability": "addressable"} | blank
 
 
+def _program(variable):
+    return os.environ.get(variable) or pytest.skip(f"{variable} is not set")
+
+
+def _environment(state):
+    return {"HOME": f"{state}-home", "RUST_MIN_STACK": str(256 << 20)}
+
+
+def upgrade(state, verb):
+    """Apply one of the storage verbs of the `meta_gateway` that BLOBKIT_META_UPGRADER names."""
+    arguments = [_program("BLOBKIT_META_UPGRADER"), verb, "--state-dir", state, "--apply"]
+    subprocess.run(arguments, env=_environment(state), check=True)
+
+
 @contextmanager
 def gateway(product, state, members, **options):
     """One boot, and a clean shutdown. BLOBKIT_MOBKIT_GATEWAY and BLOBKIT_META_GATEWAY name the programs."""
-    if not (program := os.environ.get(variable := f"BLOBKIT_{product.upper()}_GATEWAY")):
-        pytest.skip(f"{variable} does not name an rpc_gateway")
-    environment = {"HOME": f"{state}-home", "RUST_MIN_STACK": str(256 << 20)}
+    program, environment = _program(f"BLOBKIT_{product.upper()}_GATEWAY"), _environment(state)
     options |= {"demo_llm": True, "identity_bootstrap_mode": {"mode": "eager_materialize"}}
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (

@@ -10,7 +10,7 @@ import time
 
 import pytest
 from cures import APPLY, WRITTEN, as_cured, bodies, with_legacy_ids
-from gateways import eventually, gateway
+from gateways import eventually, gateway, upgrade
 from realms import held
 from support import EXPECTED, b64, image, plant, raw_id
 from upstream import Sessions, UpstreamError
@@ -214,8 +214,10 @@ def talk_until_compacted(product, folder, members):
         for session_id, member in members.items():
             assert running.call("status_identity", identity=member)["session_id"] == session_id
             for turn, padding in enumerate([" More detail." * 9000, "", "", "", ""]):
+                earlier = said(session_id)
                 running.call("send", identity=member, content=f"Turn {turn} after the cure.{padding}")
-                eventually(lambda: f"Turn {turn} after" in said(session_id))  # noqa: B023
+                eventually(lambda: said(session_id) != earlier)  # noqa: B023
+            eventually(lambda: "Turn 4 after" in said(session_id))  # noqa: B023
             assert "[Context compacted]" in said(session_id) and "Turn 0 after" not in said(session_id)
 
 
@@ -248,3 +250,15 @@ def test_meta_keeps_migrate_out_while_idle_and_then_resumes_and_compacts_a_cured
     assert cli("migrate", folder, "--apply", "--json").json["sessions_cured"] == [session_id]
     sessions.fork(session_id)
     talk_until_compacted("meta", folder, {session_id: "agent:alice"})
+
+
+@pytest.mark.parametrize("verbs_before", [0, 1, 2])
+def test_meta_resumes_and_compacts_members_that_were_cured_at_any_stage_of_their_upgrade(cli, written, verbs_before):
+    folder, verbs = written(MOBKIT), ["storage-adopt-predecessor", "storage-migrate-native"]
+    for verb in verbs[:verbs_before]:
+        upgrade(folder, verb)
+    assert sorted(cli("migrate", folder, *APPLY, "--json").json["sessions_cured"]) == with_legacy_ids(MOBKIT)
+    for verb in verbs[verbs_before:]:
+        upgrade(folder, verb)
+    assert cli("migrate", folder, "--json").json["sessions_cured"] == []
+    talk_until_compacted("meta", folder, {key: each["member"] for key, each in EXPECTED[MOBKIT].items()})
