@@ -135,11 +135,10 @@ class Stored:
         query = "SELECT CAST(boundary_head_json AS BLOB) FROM runtime_session_authority WHERE runtime_id = ?"
         return dict(parse(self._first(query, self._row.key)[0]))
 
-    def _edge(self, generation: int) -> Record:
+    def _edge(self, generation: int) -> Record | None:
         query = "SELECT CAST(graph_edge_json AS BLOB) FROM session_rewrites WHERE session_id = ? AND rewrite_idx = ?"
-        (edge,) = self._first(query, self._id, generation - 1) or (b"",)
-        require_reproduced(bool(edge), f"its rewrite {generation}")
-        return dict(parse(edge))
+        (edge,) = self._first(query, self._id, generation - 1) or (None,)
+        return dict(parse(edge)) if edge else None
 
     def _write_head(self, cured: CuredHead, parent_strand: str, store_revision: int) -> None:
         head, commit, now = cured.head, cured.rewrite.commit, time.time_ns() // 1_000_000

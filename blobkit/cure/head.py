@@ -19,6 +19,8 @@ _ALWAYS_HASHED = (
 _ROUTING = "model_routing_control"
 _KEYS = (*_ALWAYS_HASHED, "metadata", _ROUTING)
 _REWRITES_PER_ANCHOR = 32
+EdgeOf = Callable[[int], Record | None]
+"""Gives the stored edge of a rewrite generation. Old ones are retired."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,9 @@ def head_token(head: Record) -> str:
 
 
 def cure_head(
-    head: Record, token: str, before: Sequence[Message], after: Sequence[Message], edge_of: Callable[[int], Record]
+    head: Record, token: str, before: Sequence[Message], after: Sequence[Message], edge_of: EdgeOf
 ) -> CuredHead:
-    """Rewrite `before` to `after`. `edge_of` gives a stored edge by its generation.
+    """Rewrite `before` to `after`.
 
     Raises Blocked unless the head's token, revision and row lineage are all reproduced first.
     """
@@ -52,7 +54,8 @@ def cure_head(
         raise Blocked("its head is in an older form", "let meerkat 0.9 take one turn in it, and migrate again")
     require_reproduced(head_token(head) == token, "its head token")
     count = head["rewrite_count"]
-    history = History(edge_of(count), head["graph_prefix"]) if count else None
+    history = History(last, head["graph_prefix"]) if (last := edge_of(count)) else None
+    require_reproduced(bool(history) or not count, f"its rewrite {count}")
     rewrite = audited_rewrite(before, after, history, head["updated_at"])
     commit, edge = rewrite.commit, rewrite.edge
     require_reproduced(commit["parent_revision"] == head["head_revision"], "its transcript revision")
@@ -84,10 +87,11 @@ def cure_head(
     return CuredHead({key: cured[key] for key in _KEYS if key in cured}, rewrite, rows, linked)
 
 
-def _anchor_lasts(head: Record, edge_of: Callable[[int], Record]) -> bool:
-    """A load replays the rows from the anchor. meerkat moves one that is far back, or that lies past its own edge."""
+def _anchor_lasts(head: Record, edge_of: EdgeOf) -> bool:
+    """A load replays the rows from the anchor. meerkat moves one that is far back, or not seen to end its edge."""
     anchor = head["row_lineage_anchor"]
     generation = anchor["rewrite_count"]
     if head["rewrite_count"] + 1 - generation >= _REWRITES_PER_ANCHOR:
         return False
-    return not generation or bool(edge_of(generation)["commit"]["messages_after"] == anchor["message_count"])
+    edge = edge_of(generation)
+    return bool(edge["commit"]["messages_after"] == anchor["message_count"]) if edge else not generation
