@@ -14,6 +14,7 @@ from blobkit.hashing.files import StrPath
 from blobkit.operations.twins import is_archive
 from blobkit.store.layouts import stored_layout
 from blobkit.store.meerkat import MeerkatStore
+from blobkit.store.meta import MetaStore
 
 STORE_VARIABLE = "BLOBKIT_STORE"
 LOCAL_STORE = ".blobkit"
@@ -158,7 +159,7 @@ def _bare_store(target: StrPath, blobs: str | None, endpoint_url: str | None) ->
     in_deployment = not url_scheme(target) and _readable_kind(Path(store.location).parent)
     if isinstance(store, MeerkatStore) and not in_deployment and stored_layout(store.backend) is None:
         raise BadTarget(f"{store.location} is empty: it is no blob store, realm or state directory")
-    return Deployment(store.location, DeploymentKind.STORE, store)
+    return Deployment(store.location, DeploymentKind.STORE, store, options=_option("--endpoint-url", endpoint_url))
 
 
 def _deployment(folder: Path, kind: DeploymentKind, blobs: str | None, endpoint_url: str | None) -> Deployment:
@@ -166,7 +167,18 @@ def _deployment(folder: Path, kind: DeploymentKind, blobs: str | None, endpoint_
 
     store = open_store(blobs or folder, endpoint_url=endpoint_url)
     realm = _realm_id(folder) if kind is DeploymentKind.REALM else None
-    return Deployment(str(folder), kind, store, open_sessions(folder, kind), realm)
+    if blobs and realm and isinstance(store, MetaStore) and _is_new(store):
+        store = MeerkatStore(store.backend)
+    options = (*_option("--blobs", blobs and store.location), *_option("--endpoint-url", endpoint_url))
+    return Deployment(str(folder), kind, store, open_sessions(folder, kind), realm, options)
+
+
+def _is_new(store: MetaStore) -> bool:
+    return not (url_scheme(store.location) or os.path.lexists(store.location)) or stored_layout(store.backend) is None
+
+
+def _option(name: str, value: str | None) -> tuple[str, ...]:
+    return (name, value) if value else ()
 
 
 def _realm_id(folder: Path) -> str:

@@ -91,3 +91,17 @@ def test_twins_are_written_where_the_blobs_are(cli, written, on_minio):
     cli("migrate", state, "--apply", "--blobs-only", *where)
     assert on_minio.get(f"objects/{TWIN[7:]}.bin") == on_minio.get(f"objects/{LEGACY[7:]}.bin")
     assert not (state / "blobs").exists()
+
+
+@pytest.mark.parametrize("command", [["verify"], ["doctor"], ["migrate"], ["explain", LEGACY, "--store"]])
+def test_the_next_command_keeps_to_the_blobs_that_were_named(cli, elsewhere, command):
+    state, url, _ = elsewhere
+    open_store(url).delete(LEGACY)
+    output = cli(*command, state, "--blobs", url, status=int(command[0] != "explain")).stdout
+    assert f"Next: blobkit repair {state} --blobs {url}\n" in output
+
+
+def test_a_realms_new_blob_store_gets_the_realms_layout(cli, written, tmp_path):
+    realm = written("realms-0.9.8-sqlite")
+    cli("repair", realm, "--blobs", "new", "--from", realm / "blobs", "--apply")
+    assert open_store(tmp_path / "new").layout == "meerkat"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from blobkit.deployment import Deployment
 from blobkit.errors import BadInput, NotFound
-from blobkit.sessions.history import find_wedge
+from blobkit.sessions.history import WEDGE_ERROR, find_wedge
 from blobkit.store.base import BlobStore
 from blobkit.transcript.child import broken_tool_calls, child_document, tool_calls
 from blobkit.transcript.document import Document, Message, require_writable, unknown_roles
@@ -13,7 +13,6 @@ from blobkit.transcript.fork import ImageVerdict, Rehome, preflight_messages_for
 BROKEN_TOOL_CALL = "BrokenToolCall"
 UNKNOWN_ROLE = "UnknownRole"
 WEDGED = "AuditedEndpointDivergence"
-_WEDGED = "live transcript does not preserve the graph-proved audited endpoint"
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ def _unloadable(document: Document) -> list[Blocker]:
         Blocker(index, f"messages[{index}]", UNKNOWN_ROLE, why) for index, why in unknown_roles(document["messages"])
     ]
     if wedge := find_wedge(document):
-        found.append(Blocker(wedge.row, f"messages[{wedge.row}]", WEDGED, f"{_WEDGED}: {wedge.detail}"))
+        found.append(Blocker(wedge.row, f"messages[{wedge.row}]", WEDGED, f"{WEDGE_ERROR}: {wedge.detail}"))
     return found
 
 

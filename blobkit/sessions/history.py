@@ -20,6 +20,9 @@ from blobkit.transcript.images import images
 Graph = dict[str, Any]
 GRAPH_FORMAT = {"format": "anchor_occurrence_edges_v1", "digest_format": 3}
 
+WEDGE_ERROR = "live transcript does not preserve the graph-proved audited endpoint"
+"""meerkat's words for it."""
+
 
 @dataclass(frozen=True)
 class Wedge:

@@ -8,6 +8,7 @@ from blobkit.adapters.inspection import inspect_deployment, inspect_roots
 from blobkit.adapters.targets import Found
 from blobkit.cli import options
 from blobkit.cli.output import Exit, counted, progress, say, say_json, say_next
+from blobkit.deployment import Deployment
 from blobkit.operations import advice
 from blobkit.operations.doctor import DoctorReport, Finding, Forkable, SessionVerdict, Severity, doctor
 from blobkit.scan.plan import Plan
@@ -49,12 +50,12 @@ def command(found: Found, quick: bool, fail_on: str, show_all: bool, workers: in
             msgspec.structs.asdict(report) | {"errors": found.errors, "complete": report.complete and not found.errors}
         )
     elif report.inventory or report.findings:
-        _print(report, None if show_all else _SHOWN)
+        _print(report, found.deployments, None if show_all else _SHOWN)
     failed = report.count(Severity.ERROR) or (fail_on == "warning" and report.count(Severity.WARNING))
     return Exit.of(failed=failed, bad_target=found.errors, incomplete=not report.complete)
 
 
-def _print(report: DoctorReport, limit: int | None) -> None:
+def _print(report: DoctorReport, deployments: list[Deployment], limit: int | None) -> None:
     findings: defaultdict[str | None, list[Finding]] = defaultdict(list)
     sessions: defaultdict[str, list[SessionVerdict]] = defaultdict(list)
     for finding in report.findings:
@@ -80,7 +81,7 @@ def _print(report: DoctorReport, limit: int | None) -> None:
     if not report.complete:
         say("Incomplete run: what could not be checked may be damaged", "yellow")
     commands = list(dict.fromkeys(finding.command for finding in report.findings if finding.command))
-    commands += [advice.command("doctor", *(entry.root for entry in report.inventory))] * report.quick
+    commands += [advice.command("doctor", *deployments)] * report.quick
     say_next(*commands[: limit and _NEXT_SHOWN])
 
 

@@ -83,9 +83,9 @@ def create(
         counts = _counts(report, "ok", "corrupt", "missing", "unreadable")
         say(f"  {counted(report.blobs, 'blob')} ({sized(report.bytes)}): {counts}")
         say(f"  Wrote {output}" + (f" and {signature}" if signature else ", unsigned"))
-        where, key_option = _where(found.location, endpoint_url), [] if sign is None else ["--key", sign]
-        repair = [advice.command("repair", *where)] if report.damaged else []
-        say_next(*repair, advice.command("manifest", "check", output, *where, *key_option))
+        key_option = [] if sign is None else ["--key", sign]
+        repair = [advice.command("repair", found)] if report.damaged else []
+        say_next(*repair, advice.command("manifest", "check", output, found, *key_option))
     return Exit.of(failed=report.damaged, incomplete=not report.complete)
 
 
@@ -136,11 +136,10 @@ def check(
         say(f"  {counted(report.checked, 'blob')} checked: {counts}")
         if not report.complete:
             say("  Incomplete run: what could not be read may be damaged", "yellow")
-        where = _where(found.location, endpoint_url)
         if report.missing:  # Nothing in a store remembers a vanished blob, so `repair` would not look for it.
-            say_next(advice.command("copy", "BACKUP", *where))
+            say_next(advice.command("copy", "BACKUP", found))
         elif report.corrupt:
-            say_next(advice.command("repair", *where))
+            say_next(advice.command("repair", found))
     return Exit.of(failed=report.damaged, incomplete=not report.complete)
 
 
@@ -176,10 +175,6 @@ def diff(old: str, new: str, key: str | None, limit: int | None, as_json: bool) 
 
 def _listed(limit: int | None, as_json: bool) -> int:
     return (LISTED if as_json else _SHOWN) if limit is None else limit
-
-
-def _where(target: str, endpoint_url: str | None) -> list[str]:
-    return [target, "--endpoint-url", endpoint_url] if endpoint_url else [target]
 
 
 def _counts(report: object, *names: str) -> str:

@@ -61,15 +61,14 @@ def command(
         say_json(report)
     else:
         _say(report)
-        where = [report.target, *_flags("--blobs", blobs), *_flags("--endpoint-url", endpoint_url)]
-        again = ["repair", *where, *_flags("--from", *sources), *_flags("--id", *ids)]
+        again = ["repair", deployment, *_flags("--from", *sources), *_flags("--id", *ids)]
         if report.unrecoverable:
             archives = [path for path in glob.glob(f"{glob.escape(report.target)}.pre-*") if not sources]
             say_next(advice.command(*again, *_flags("--from", *sorted(archives) or ["BACKUP_OR_IMAGE_FOLDER"])))
         if report.errors if apply else report.restored:
             say_next(advice.command(*again, "--apply"))
         elif report.restored and not report.unrecoverable:
-            say_next(advice.command("doctor" if deployment.sessions else "verify", *where))
+            say_next(advice.command("doctor" if deployment.sessions else "verify", deployment))
     return Exit.of(failed=report.unrecoverable or report.errors)
 
 

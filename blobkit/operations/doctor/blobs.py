@@ -9,7 +9,8 @@ from functools import partial
 from blobkit.deployment import Deployment
 from blobkit.errors import ReadFailed
 from blobkit.ids import BlobId, is_blob_id
-from blobkit.operations.doctor.report import GET_ACCESS, Finding, Place, Severity, not_read, run_on
+from blobkit.operations import advice
+from blobkit.operations.doctor.report import GET_ACCESS, Finding, Place, Severity, not_read
 from blobkit.scan.engine import scan
 from blobkit.scan.fast import check
 from blobkit.scan.plan import Plan
@@ -117,9 +118,9 @@ def _on_references(deployment: Deployment, references: list[Reference], fault: V
     references.sort(key=lambda reference: _KINDS[reference.kind])
     first, blob_id = references[0], references[0].blob_id
     holder = f"session {first.session_id}" if first.session_id else first.path
-    severity, fix = Severity.ERROR, run_on(deployment, "repair")
+    severity, fix = Severity.ERROR, advice.command("repair", deployment)
     if fault is None and first.kind is ReferenceKind.LIVE:
-        severity, code, fix = Severity.WARNING, "legacy-blob-reference", run_on(deployment, "migrate")
+        severity, code, fix = Severity.WARNING, "legacy-blob-reference", advice.command("migrate", deployment)
         message = f"{holder} references intact blob {blob_id} by a legacy id"
     elif fault is None:
         severity, code, fix = Severity.INFO, "legacy-blob-retained", ""
@@ -163,7 +164,9 @@ def _on_blob(deployment: Deployment, verdict: Verdict) -> Finding:
         message, fix = f"blob {blob_id} cannot be read: {verdict.detail}", GET_ACCESS
         return Finding(Severity.WARNING, "blob-unreadable", message, path, blob_id=blob_id, fix=fix, unchecked=True)
     message = f"blob {blob_id} is corrupt: {verdict.detail}"
-    return Finding(Severity.ERROR, "corrupt-blob", message, path, blob_id=blob_id, fix=run_on(deployment, "repair"))
+    return Finding(
+        Severity.ERROR, "corrupt-blob", message, path, blob_id=blob_id, fix=advice.command("repair", deployment)
+    )
 
 
 def _on_stray(deployment: Deployment, stray: Stray) -> Finding:
@@ -173,7 +176,7 @@ def _on_stray(deployment: Deployment, stray: Stray) -> Finding:
             return _unlisted(path, stray.detail)
         case StrayKind.MISPLACED if not _is_there(deployment.store, blob_id := BlobId.of(stray.detail)):
             message = f"blob {blob_id} is in the wrong folder, where the runtime cannot find it"
-            fix = run_on(deployment, "repair")
+            fix = advice.command("repair", deployment)
             return Finding(Severity.ERROR, "misplaced-blob", message, path, blob_id=str(blob_id), fix=fix)
         case StrayKind.FOREIGN:
             return Finding(Severity.INFO, "foreign-file", f"{stray.key} is no blob", path)

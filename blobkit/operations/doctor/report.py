@@ -6,7 +6,6 @@ from enum import StrEnum
 import msgspec
 
 from blobkit.deployment import Deployment
-from blobkit.operations import advice
 from blobkit.sessions.source import Fault, ReferenceKind, Unread
 
 RESTORE = "stop the runtime, and restore this file from a backup together with any -wal file beside it"
@@ -114,10 +113,3 @@ def not_read(unread: Unread) -> Finding:
     subject = f"session {unread.session_id}" if unread.session_id else unread.location
     message = f"{subject}: {unread.detail}"
     return Finding(severity, code, message, unread.location, session_id=unread.session_id, fix=fix, unchecked=True)
-
-
-def run_on(deployment: Deployment, verb: str, *arguments: str) -> str:
-    """A blobkit command whose last argument is this deployment."""
-    elsewhere = deployment.sessions and not deployment.store.location.startswith(deployment.location)
-    blobs = ["--blobs", deployment.store.location] if elsewhere else []
-    return advice.command(verb, *arguments, deployment.location, *blobs)

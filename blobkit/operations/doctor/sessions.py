@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from blobkit.deployment import Deployment
 from blobkit.errors import BadInput
 from blobkit.hashing.media import FORKABLE_SIGNATURES, canonical_media_type
+from blobkit.operations import advice
 from blobkit.operations.doctor.forks import Gate, Outcome
-from blobkit.operations.doctor.report import RESTORE, Finding, Forkable, SessionVerdict, Severity, not_read, run_on
-from blobkit.sessions.history import Wedge, audited_endpoint, find_wedge, is_current
+from blobkit.operations.doctor.report import RESTORE, Finding, Forkable, SessionVerdict, Severity, not_read
+from blobkit.sessions.history import WEDGE_ERROR, Wedge, audited_endpoint, find_wedge, is_current
 from blobkit.sessions.revision import revision
 from blobkit.sessions.source import Fault, Form, StoredSession, Unread
 from blobkit.transcript.child import broken_tool_calls
 from blobkit.transcript.document import HISTORY_GRAPH, WRITABLE_VERSIONS, unknown_roles
 from blobkit.transcript.images import Image
 
-_WEDGED = "live transcript does not preserve the graph-proved audited endpoint"
 _RECLAIMABLE = 1 << 20
 
 
@@ -52,7 +52,7 @@ def _check(deployment: Deployment, session: StoredSession, gate: Gate) -> Iterat
         fix = "lower compaction.history_retained_rewrites, if that is too much"
         yield _about(session, Severity.WARNING, "transcript-history-oversized", sizes, fix)
 
-    refusals = [_WEDGED for doubt in doubts if doubt.code == "wedged-session"]
+    refusals = [WEDGE_ERROR for doubt in doubts if doubt.code == "wedged-session"]
     refusals += [detail for _, detail in broken_tool_calls(messages)]
     strict = [*refusals, *(outcome.strict for _, outcome in outcomes if outcome and outcome.strict), None]
     attesting = [*refusals, *(outcome.attesting for _, outcome in outcomes if outcome and outcome.attesting), None]
@@ -91,7 +91,7 @@ def _load_findings(deployment: Deployment, session: StoredSession, quick: bool) 
 def _wedged(deployment: Deployment, session: StoredSession, wedge: Wedge) -> Finding:
     detail, fix = f"does not load: {wedge.detail}", RESTORE
     if wedge.legacy:
-        detail, fix = f"{detail}, which can be healed without loss", run_on(deployment, "migrate")
+        detail, fix = f"{detail}, which can be healed without loss", advice.command("migrate", deployment)
     elif session.form is Form.WHOLE_BLOB:
         endpoint = audited_endpoint(session.document["metadata"][HISTORY_GRAPH])
         flags = "--apply" + " --accept-shorter" * (len(session.document["messages"]) < len(endpoint))
@@ -112,9 +112,9 @@ def _unforkable(
     media_type = canonical_media_type(image.media_type)
     is_misspelled = outcome.attesting.startswith("blob media type mismatch") and media_type in FORKABLE_SIGNATURES
     if is_misspelled and blob_id in gate.census.legacy:
-        fix = run_on(deployment, "migrate")
+        fix = advice.command("migrate", deployment)
     else:
-        fix = run_on(deployment, "preflight", session.session_id, "--store")
+        fix = advice.command("preflight", session.session_id, "--store", deployment)
     detail = f"has an image that a fork refuses: {outcome.attesting}"
     return _about(session, Severity.WARNING, "unforkable-image", detail, fix, blob_id, image.location)
 
