@@ -23,7 +23,7 @@ from blobkit.operations.twins import is_archive
 ERROR, WARNING, INFO = Severity
 
 _NEWEST_MANIFEST = 3
-_LEASE_SECONDS = _MANIFEST_LOCK_SECONDS = 30
+_MANIFEST_LOCK_SECONDS = 30
 _FIRST_START_SECONDS = 600
 
 
@@ -32,12 +32,6 @@ class _Manifest(msgspec.Struct):
     backend: str
     manifest_format: int = 1
     provider: str | None = None
-
-
-class _Lease(msgspec.Struct):
-    surface: str
-    pid: int
-    heartbeat_at: int
 
 
 def inspect_deployment(deployment: Deployment) -> tuple[Inventory, list[Finding]]:
@@ -130,19 +124,14 @@ def _halts(realm: Path) -> Iterator[Finding]:
 
 
 def _leases(realm: Path) -> Iterator[Finding]:
-    for path in entries(realm / "leases", ".json"):
-        try:
-            lease = msgspec.json.decode(read_file(path), type=_Lease)
-        except FileNotFoundError:
-            continue
-        except FAULTS as error:
-            message = f"a lease cannot be read, so its holder may be alive: {describe(error)}"
+    for path, lease in leases(realm):
+        if isinstance(lease, str):
+            message = f"a lease cannot be read, so its holder may be alive: {lease}"
             yield Finding(WARNING, "unparseable-lease", message, str(path))
-            continue
-        age = int(time.time()) - lease.heartbeat_at
-        message = f"{lease.surface} (pid {lease.pid}) last renewed its lease {max(age, 0)} s ago"
-        severity, code = (WARNING, "orphaned-lease") if age > _LEASE_SECONDS else (INFO, "active-lease")
-        yield Finding(severity, code, message, str(path))
+        else:
+            message = f"{lease.surface} (pid {lease.pid}) last renewed its lease {lease.age} s ago"
+            severity, code = (INFO, "active-lease") if lease.is_active else (WARNING, "orphaned-lease")
+            yield Finding(severity, code, message, str(path))
 
 
 def _locks(realm: Path) -> Iterator[Finding]:

@@ -167,14 +167,10 @@ def _deployment(folder: Path, kind: DeploymentKind, blobs: str | None, endpoint_
 
     store = open_store(blobs or folder, endpoint_url=endpoint_url)
     realm = _realm_id(folder) if kind is DeploymentKind.REALM else None
-    if blobs and realm and isinstance(store, MetaStore) and _is_new(store):
+    if blobs and isinstance(store, MetaStore) and stored_layout(store.backend) is None and realm:
         store = MeerkatStore(store.backend)
     options = (*_option("--blobs", blobs and store.location), *_option("--endpoint-url", endpoint_url))
     return Deployment(str(folder), kind, store, open_sessions(folder, kind), realm, options)
-
-
-def _is_new(store: MetaStore) -> bool:
-    return not (url_scheme(store.location) or os.path.lexists(store.location)) or stored_layout(store.backend) is None
 
 
 def _option(name: str, value: str | None) -> tuple[str, ...]:

@@ -103,5 +103,7 @@ def test_the_next_command_keeps_to_the_blobs_that_were_named(cli, elsewhere, com
 
 def test_a_realms_new_blob_store_gets_the_realms_layout(cli, written, tmp_path):
     realm = written("realms-0.9.8-sqlite")
+    assert "new: No such file" in cli("verify", realm, "--blobs", "new", status=2).stderr
+    (tmp_path / "new").mkdir()
     cli("repair", realm, "--blobs", "new", "--from", realm / "blobs", "--apply")
     assert open_store(tmp_path / "new").layout == "meerkat"

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from blobkit.adapters.disk import opened
 from blobkit.adapters.fence import exclusive_lock, maintenance, realm_maintenance
-from blobkit.adapters.sessions.homes import Generation, databases, entries, generation, read_object, session_databases
+from blobkit.adapters.sessions.homes import Generation, databases, generation, session_databases
+from blobkit.adapters.sessions.leases import LEASE_SECONDS, Lease, leases
 from blobkit.deployment import DeploymentKind
 from blobkit.errors import Refused
 
-_LEASE_SECONDS = 30
 _ADMISSION_SECONDS = 1
 _OPEN_CONNECTION_BYTE = 128  # SQLite holds a shared lock on this byte of `-shm` for as long as a connection is open.
 
@@ -24,9 +24,9 @@ def runtimes_excluded(folder: Path, kind: DeploymentKind, wait_seconds: float) -
     with ExitStack() as stack:
         held: set[Path] = set()
         _take_lifetime_locks(folder, kind, held, stack)
-        for path, age in _lease_ages(folder):
-            if age is not None and age <= _LEASE_SECONDS:
-                raise Refused(f"a runtime is running, and renews {path}: stop it, and wait {_LEASE_SECONDS} s")
+        for path, lease in leases(folder):
+            if isinstance(lease, Lease) and lease.is_active:
+                raise Refused(f"a runtime is running, and renews {path}: stop it, and wait {LEASE_SECONDS} s")
         _require_closed(databases(folder, kind))
         if kind is DeploymentKind.REALM:
             stack.enter_context(realm_maintenance(folder, wait_seconds))
@@ -42,7 +42,7 @@ def locks_reveal_runtime(folder: Path, kind: DeploymentKind) -> bool:
     """Whether the release that uses this deployment holds a lock for its whole life, idle or not."""
     has_custody = any(_custody(path).exists() for path in session_databases(folder, kind)[:1])
     if kind is DeploymentKind.REALM:
-        return has_custody and all(age is not None for _, age in _lease_ages(folder))
+        return has_custody and all(isinstance(lease, Lease) for _, lease in leases(folder))
     layout = generation(folder)
     return layout is Generation.NATIVE or (layout is Generation.EARLY_META and has_custody)
 
@@ -64,15 +64,6 @@ def _take_lifetime_locks(folder: Path, kind: DeploymentKind, held: set[Path], st
         except BlockingIOError as error:
             raise Refused(f"a runtime is running, and holds {error.filename}: stop it first") from None
         held.add(lock)
-
-
-def _lease_ages(folder: Path) -> Iterator[tuple[Path, float | None]]:
-    """None for a lease that cannot be read, whose holder may be alive."""
-    for path in entries(folder / "leases", ".json"):
-        try:
-            yield path, time.time() - read_object(path)["heartbeat_at"]
-        except (OSError, ValueError, KeyError, TypeError):
-            yield path, None
 
 
 def _require_closed(paths: list[Path]) -> None:

@@ -9,6 +9,7 @@ import click
 from blobkit.adapters.targets import Found
 from blobkit.cli import options
 from blobkit.cli.output import Exit, progress, say_json, say_next
+from blobkit.deployment import Deployment
 from blobkit.errors import BadInput, BadTarget
 from blobkit.operations import advice
 from blobkit.scan.plan import Plan
@@ -102,7 +103,7 @@ def command(
     if as_json:
         say_json(as_object(reports, migration.run if apply else None, twins, found.errors))
     elif not is_split:
-        say_next(*_next(reports, migration, files))
+        say_next(*_next(reports, migration, [] if files else found.deployments))
     if reports and not any(report.stopped for report in reports):
         save_map(reports)
     return Exit.of(failed=is_split or any(report.failed for report in reports), bad_target=found.errors)
@@ -140,13 +141,14 @@ def _roll_back(migration: "Migration", run: str, found: Found, files: list[str],
     return Exit.of(failed=any(report.failed for report in reports), bad_target=found.errors)
 
 
-def _next(reports: list["MigrateReport"], migration: "Migration", files: list[str]) -> list[str]:
+def _next(reports: list["MigrateReport"], migration: "Migration", deployments: list[Deployment]) -> list[str]:
     if any(report.stopped for report in reports):
         return [_applying(reports)] if migration.apply else []
-    repairs = [advice.command("repair", report.target) for report in reports if report.refused and not files]
+    done = [(each, report) for each in deployments for report in reports if report.target == each.location]
+    repairs = [advice.command("repair", each) for each, report in done if report.refused]
     if not migration.apply and any(report.rehomed or report.cured for report in reports):
         return [*repairs, _applying(reports)]
-    return repairs or [advice.command("doctor", r.target) for r in reports if not files and (r.rehomed or r.failed)]
+    return repairs or [advice.command("doctor", each) for each, report in done if report.rehomed or report.failed]
 
 
 def _applying(reports: Sequence["MigrateReport | RollbackReport"]) -> str:

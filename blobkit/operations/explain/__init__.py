@@ -65,7 +65,7 @@ class _Inquiry:
         self._sessions = [SessionSearch(site) for site in case.sites]
 
     def on_all(self, name: str) -> str:
-        return command(name, *([site.deployment for site in self._sites] or ["TARGET"]))
+        return command(name, *(site.deployment for site in self._sites)) if self._sites else command(name, "TARGET")
 
     def diagnose(self, failure: Failure) -> list[Diagnosis]:
         """Where a blob is at fault in one deployment and sound in another, only the fault is told."""
