@@ -14,6 +14,7 @@ from blobkit.adapters.folders import REALM_MANIFEST, deployment_kind
 from blobkit.adapters.sessions.census import check_database
 from blobkit.adapters.sessions.database import FAULTS
 from blobkit.adapters.sessions.homes import Generation, databases, entries, generation, read_file, read_object, realms
+from blobkit.adapters.sessions.leases import leases
 from blobkit.deployment import Deployment, DeploymentKind
 from blobkit.errors import describe
 from blobkit.operations import advice
