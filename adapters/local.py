@@ -10,20 +10,23 @@ import stat
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
+from itertools import groupby, islice
+from operator import attrgetter, itemgetter
 
 from blobkit.adapters.disk import Ownership, make_folder, opened, sync_folder
 from blobkit.adapters.fence import shared_fence
 from blobkit.hashing.payload import read_chunks
-from blobkit.store.backend import NotAFile
+from blobkit.store.backend import HEAD, WHOLE, NotAFile, Skimmed
 
 _READ = os.O_RDONLY | os.O_NONBLOCK  # Opening a FIFO must not wait for a writer.
+_LISTED_AT_ONCE = 20_000
 
 
 class _Reader:
     __slots__ = ("_descriptor", "modified", "size")
 
-    def __init__(self, path: str) -> None:
-        self._descriptor = os.open(path, _READ)
+    def __init__(self, descriptor: int, path: str) -> None:
+        self._descriptor = descriptor
         status = os.fstat(self._descriptor)
         if not stat.S_ISREG(status.st_mode):
             self.close()
@@ -72,6 +75,20 @@ class _Staged:
                 os.unlink(self._path)
 
 
+def _sorted_names(folder: str) -> Iterator[list[str]]:
+    """A large folder's names wait joined, by their first two characters, which takes half the memory of a list."""
+    groups: dict[str, list[str]] = defaultdict(list)
+    with os.scandir(folder) as entries:
+        while names := sorted(islice(map(attrgetter("name"), entries), _LISTED_AT_ONCE)):
+            if not groups and len(names) < _LISTED_AT_ONCE:
+                break
+            for key, group in groupby(names, itemgetter(slice(2))):
+                groups[key].append("/".join(group))
+    yield names
+    for key in sorted(groups):
+        yield "/".join(groups.pop(key)).split("/")
+
+
 class LocalBackend:
     """`fence` is the realm's fence, less `.mfence`. Only a deployment's folder (`optional`) is empty when absent."""
 
@@ -85,7 +102,7 @@ class LocalBackend:
     def open(self, key: str) -> _Reader:
         path = f"{self.location}/{key}"
         try:
-            return _Reader(path)
+            return _Reader(os.open(path, _READ), path)
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO):
                 raise
@@ -94,8 +111,17 @@ class LocalBackend:
             self._refuse_broken_link(os.path.dirname(path))
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path) from None
 
-    def skim(self, key: str) -> _Reader:
-        return _Reader(f"{self.location}/{key}")
+    def skim(self, key: str) -> Skimmed:
+        """Three system calls for a small file. pread fails on a folder or FIFO, and is short only at a file's end."""
+        descriptor = os.open(f"{self.location}/{key}", _READ)
+        try:
+            data = os.pread(descriptor, WHOLE + 1, 0)
+            if len(data) <= WHOLE:
+                return data, None
+            os.lseek(descriptor, HEAD, os.SEEK_SET)
+            return data[:HEAD], _Reader(os.dup(descriptor), key)
+        finally:
+            os.close(descriptor)
 
     def _refuse_broken_link(self, folder: str) -> None:
         """A link to a volume that is not mounted hides its blobs. It does not prove them absent."""
@@ -105,22 +131,15 @@ class LocalBackend:
 
     def names(self, folder: str, start: str = "", stop: str | None = None) -> Iterator[str]:
         path = os.path.join(self.location, folder) if folder else self.location
-        # Joined names take a third of the memory of a list, which counts at a million.
-        groups: dict[bytes, bytearray] = defaultdict(bytearray)
         try:
-            with os.scandir(os.fsencode(path)) as entries:
-                for entry in entries:
-                    name = entry.name
-                    groups[name[:2]] += name + b"/"
+            for names in _sorted_names(path):
+                if start or stop is not None:
+                    names = [name for name in names if start <= name and (stop is None or name < stop)]
+                yield from names
         except FileNotFoundError:
             self._refuse_broken_link(path)
             if not folder and not self._optional:
                 raise
-        for key in sorted(groups):
-            names = os.fsdecode(bytes(groups.pop(key))).split("/")[:-1]
-            if start or stop is not None:
-                names = [name for name in names if start <= name and (stop is None or name < stop)]
-            yield from names
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -5,6 +5,8 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
 
+from blobkit.store.backend import Skimmed, skimmed
+
 
 class _Reader(io.BytesIO):
     def __init__(self, data: bytes, modified: float) -> None:
@@ -33,7 +35,8 @@ class MemoryBackend:
             raise FileNotFoundError(key)
         return _Reader(*found)
 
-    skim = open
+    def skim(self, key: str) -> Skimmed:
+        return skimmed(self.open(key))
 
     def names(self, folder: str, start: str = "", stop: str | None = None) -> Iterator[str]:
         prefix = f"{folder}/" if folder else ""

@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 Work = Callable[[], object]
+_TAIL = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,12 @@ class Command:
     status: int = 0
 
     def __call__(self) -> None:
-        done = subprocess.run(list(map(str, self.arguments)), capture_output=True, check=False)
-        if done.returncode != self.status or self.says.encode() not in done.stdout:
-            raise RuntimeError(f"{self} gave {done.returncode}: {done.stdout[-500:]!r} {done.stderr[-500:]!r}")
+        # Output goes to memory. A pipe would slow a tool that writes a line at a time.
+        with open(os.memfd_create("output"), "w+b") as file:
+            status = subprocess.call(list(map(str, self.arguments)), stdout=file, stderr=file)
+            output = os.pread(file.fileno(), _TAIL, max(0, file.seek(0, os.SEEK_END) - _TAIL))
+        if status != self.status or self.says.encode() not in output:
+            raise RuntimeError(f"{self} gave {status}: {output[-1000:]!r}")
 
     def on_one_core(self) -> "Command":
         return Command(("taskset", "-c", min(os.sched_getaffinity(0)), *self.arguments), self.says, self.status)

@@ -17,6 +17,7 @@ from blobkit.hashing.streams import OpenSSL, fastest_engine
 from blobkit.scan.fast import confirm
 from blobkit.scan.verdicts import Status, judge
 from blobkit.store import envelope
+from blobkit.store.backend import skimmed
 from blobkit.store.layouts import LAYOUTS
 
 SIZES = [20, 21, 22, 49_000, 65_536, 65_537, 200_000, 200_001, 200_002, 700_000]
@@ -53,7 +54,7 @@ def test_short_reads_never_confirm_a_damaged_blob(layout, engine):
     store = open_store("memory://", layout)
     digests = [store.put_image("image/png", b64(image(size, size))).blob_id.digest for size in SIZES]
     objects = store.backend.objects
-    store.backend.skim = lambda key: ShortReads(objects[key][0], most=1 << 16)
+    store.backend.skim = lambda key: skimmed(ShortReads(objects[key][0], most=1 << 16))
     assert set(confirm(store, digests, engine())) >= set(digests[-4:])
     objects |= {key: (data + b"x", 0.0) for key, (data, _) in objects.items()}
     assert confirm(store, digests, engine()) == {}

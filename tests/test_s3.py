@@ -241,7 +241,7 @@ def test_a_profile_gives_both_clients_their_keys_and_server(tmp_path, on_minio, 
     backend = S3Backend.from_url(on_minio.url)
     assert on_minio.server.url.encode() in pickle.dumps(backend)
     on_minio.put("key", b"value")
-    assert backend.open("key").read(9) == backend.skim("key").read(9) == b"value"
+    assert backend.open("key").read(9) == backend.skim("key")[0] == b"value"
 
 
 @pytest.mark.parametrize("variable", ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT"])
@@ -249,7 +249,7 @@ def test_the_endpoint_option_beats_the_environment_in_both_clients(on_moto, prox
     monkeypatch.setenv(variable, proxy.url)
     on_moto.put("key", b"value")
     backend = S3Backend.from_url(on_moto.url, on_moto.server.url)
-    assert backend.open("key").read(9) == backend.skim("key").read(9) == b"value"
+    assert backend.open("key").read(9) == backend.skim("key")[0] == b"value"
     assert proxy.requests == []
 
 

@@ -166,3 +166,9 @@ def test_a_checkpoint_that_cannot_be_read_is_refused(folder, tmp_path, monkeypat
     next(tmp_path.iterdir()).write_text(text)
     with pytest.raises(BadInput, match=cause):
         verify(open_store(folder), Plan(), FolderCheckpoint(tmp_path))
+
+
+@pytest.mark.parametrize("at_once", [7, COUNT])
+def test_a_folder_that_is_listed_in_several_parts(folder, monkeypatch, at_once):
+    monkeypatch.setattr("blobkit.adapters.local._LISTED_AT_ONCE", at_once)
+    assert scanned(folder, Plan()) == DIGESTS

@@ -93,7 +93,7 @@ def cache(tmp_path, monkeypatch):
     """The one cached file, and a list that grows with each compile."""
     compiles, generate = [], kernels.alphabet_check
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(kernels, "alphabet_check", lambda width: compiles.append(width) or generate(width))
+    monkeypatch.setattr(kernels, "alphabet_check", lambda *given: compiles.append(given) or generate(*given))
     jit.address_of(*SMALL_KERNEL)
     (file,) = (tmp_path / "blobkit").iterdir()
     return file, compiles

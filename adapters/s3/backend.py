@@ -16,6 +16,7 @@ from blobkit.adapters.s3.reading import Download, Skim
 from blobkit.adapters.s3.writing import PART, Upload
 from blobkit.errors import BadTarget, faults_as
 from blobkit.hashing.payload import read_chunks
+from blobkit.store.backend import Skimmed, skimmed
 from blobkit.store.listing import SHARD_NAMES
 
 _BUCKET = re.compile(r"[A-Za-z0-9._-]{1,255}")
@@ -67,8 +68,8 @@ class S3Backend:
     def open(self, key: str) -> Download:
         return Download(self._clients, self._bucket, self._prefix + key)
 
-    def skim(self, key: str) -> Skim:
-        return Skim(self._clients, self._bucket, self._prefix + key)
+    def skim(self, key: str) -> Skimmed:
+        return skimmed(Skim(self._clients, self._bucket, self._prefix + key))
 
     def names(self, folder: str, start: str = "", stop: str | None = None) -> Iterator[str]:
         if not folder:

@@ -1,6 +1,7 @@
 """The fast path, which can only say "good". Everything else is read again by the plain path."""
 
 import hashlib
+import re
 from collections import deque
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
@@ -17,8 +18,9 @@ from blobkit.store.values import Slice
 
 _WORTH_LANES = 96 << 20  # Loading the lanes takes as long as they save on this many bytes.
 _LOOK_AHEAD = 16
-_OTHER = {Recipe.MEERKAT: Recipe.META, Recipe.META: Recipe.MEERKAT}
-_SIGNATURE = 16
+_OK, _MEERKAT = Status.OK, Recipe.MEERKAT
+_GUESSES = {_MEERKAT: (_MEERKAT, Recipe.META), Recipe.META: (Recipe.META, _MEERKAT)}
+_LIKE_BASE64 = re.compile(rb"[A-Za-z0-9+/=]{16}|[A-Za-z0-9+/=]*\Z")
 
 
 def check(store: BlobStore, digests: list[str]) -> list[Verdict]:
@@ -76,52 +78,38 @@ class _Confirming:
         return fastest_engine() if worth or fastest_engine.cache_info().currsize else OpenSSL()
 
     def _open_until(self, large: int) -> bool:
-        """Whether any large object waits."""
-        unopened, cut = self._unopened, self._store.slice
+        """Whether any large object waits. This loop is most of the time of a store of small blobs."""
+        unopened, cut, good, sha256 = self._unopened, self._store.slice, self.good, hashlib.sha256
         while unopened and len(self._large) < large:
             digest = unopened.popleft()
             try:
-                piece = cut(digest)
-            except OSError:
+                if (piece := cut(digest)) is None:
+                    continue
+                media_type, is_text, size, data, rest, _, hint = piece
+                if not (preamble := _preamble(media_type)):
+                    if rest:
+                        rest.close()
+                elif rest:
+                    self._large.append((digest, piece))
+                elif is_text:
+                    if sha256(preamble + data).hexdigest() == digest:
+                        good[digest] = Verdict(digest, _OK, _MEERKAT, media_type, len(codec.decode(data)))
+                else:
+                    habit = _habit(hint)
+                    for recipe in _GUESSES[habit.recipe]:
+                        hashed = codec.encode(data) if recipe is _MEERKAT else data
+                        if sha256(preamble + hashed).hexdigest() == digest:
+                            self._proven(digest, piece, recipe, size, habit)
+                            break
+            except (OSError, InvalidBase64):
                 continue
-            if piece is None:
-                continue
-            preamble = _preamble(piece.media_type)
-            if piece.rest is None:
-                if preamble:
-                    self._hash_small(digest, piece, preamble)
-            elif preamble:
-                self._large.append((digest, piece))
-            else:
-                piece.rest.close()
         return bool(self._large)
 
-    def _hash_small(self, digest: str, piece: Slice, preamble: bytes) -> None:
-        data = piece.head
-        if piece.is_text:
-            hasher = hashlib.sha256(preamble)
-            hasher.update(data)
-            if hasher.hexdigest() == digest:
-                try:
-                    size = len(codec.decode(data))
-                except InvalidBase64:
-                    return
-                self.good[digest] = Verdict(digest, Status.OK, Recipe.MEERKAT, piece.media_type, size)
-            return
-        likely = _habit(piece.hint).recipe
-        for recipe in (likely, _OTHER[likely]):
-            hasher = hashlib.sha256(preamble)
-            hasher.update(data if recipe is Recipe.META else codec.encode(data))
-            if hasher.hexdigest() == digest:
-                self._proven(digest, piece, recipe, piece.length)
-                return
-
-    def _proven(self, digest: str, piece: Slice, recipe: Recipe, size: int) -> None:
-        # Bytes that could be base64 text may be a double-encoded image, which only the plain path tells.
-        if recipe is Recipe.META and codec.is_digits(bytes(piece.head[:_SIGNATURE]).rstrip(b"=")):
-            return
-        _habit(piece.hint).recipe = recipe
-        self.good[digest] = Verdict(digest, Status.OK, recipe, piece.media_type, size)
+    def _proven(self, digest: str, piece: Slice, recipe: Recipe, size: int, habit: _Habit) -> None:
+        # Bytes that start as base64 text does may be a double-encoded image, which only the plain path tells.
+        if recipe is _MEERKAT or not _LIKE_BASE64.match(piece.head):
+            habit.recipe = recipe
+            self.good[digest] = Verdict(digest, _OK, recipe, piece.media_type, size)
 
     def hash_large(self, engine: Engine) -> None:
         while self._large or self._unopened:
@@ -131,9 +119,9 @@ class _Confirming:
                 if message.size is None:
                     continue
                 if found == digest:
-                    self._proven(digest, piece, message.recipe, message.size)
+                    self._proven(digest, piece, message.recipe, message.size, _habit(piece.hint))
                 elif not piece.is_text and digest not in self._second_guess:
-                    self._second_guess[digest] = _OTHER[message.recipe]
+                    self._second_guess[digest] = _GUESSES[message.recipe][1]
                     self._unopened.appendleft(digest)
 
     def _messages(self, engine: Engine) -> Iterator[Message]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from blobkit.scan.fast import check
 from blobkit.scan.verdicts import Status, Verdict
@@ -24,12 +25,12 @@ class Tally:
     strays: list[Stray] = field(default_factory=list)
 
     def add_verdicts(self, verdicts: list[Verdict]) -> None:
-        for (recipe, media_type), count in Counter((each.recipe, each.media_type) for each in verdicts).items():
+        for (recipe, media_type), count in Counter(map(attrgetter("recipe", "media_type"), verdicts)).items():
             if recipe:
                 self.recipes[recipe.value] = self.recipes.get(recipe, 0) + count
-                self.legacy += count * recipe.is_legacy_for(media_type or "")
-        self.size += sum(each.size or 0 for each in verdicts)
-        self.faults |= {each.digest: (each.status, each.detail) for each in verdicts if not each.recipe}
+                self.legacy += count * recipe.is_legacy_for(media_type)
+        self.size += sum(filter(None, map(attrgetter("size"), verdicts)))
+        self.faults |= {each.digest: (each.status, each.detail) for each in verdicts if each.recipe is None}
 
     def add_strays(self, strays: Iterable[Stray]) -> None:
         for stray in strays:

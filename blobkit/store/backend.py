@@ -6,7 +6,8 @@ known.
 """
 
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from typing import Protocol
 
 
@@ -25,6 +26,23 @@ class Reader(Protocol):
     def readinto(self, buffer: memoryview, /) -> int: ...
 
     def close(self) -> None: ...
+
+
+WHOLE = 64 << 10
+HEAD = 1100
+Skimmed = tuple[bytes, Reader | None]
+"""All of an object of up to WHOLE bytes. Of a larger one, at most HEAD bytes and a reader of the rest."""
+
+
+def skimmed(file: Reader) -> Skimmed:
+    """What `skim` gives, from an object that was just opened."""
+    with ExitStack() as closing:
+        closing.callback(file.close)
+        if file.size <= WHOLE:
+            return b"".join(iter(partial(file.read, WHOLE), b"")), None
+        head = file.read(HEAD)
+        closing.pop_all()
+        return head, file
 
 
 class Staged(Protocol):
@@ -46,8 +64,8 @@ class Backend(Protocol):
 
     def open(self, key: str, /) -> Reader: ...
 
-    def skim(self, key: str, /) -> Reader:
-        """As `open`, for bulk reads. It may raise any OSError for any reason, as the caller then asks `open`."""
+    def skim(self, key: str, /) -> Skimmed:
+        """For bulk reads. It may raise any OSError for any reason, as the caller then asks `open`."""
 
     def names(self, folder: str, start: str = "", stop: str | None = None, /) -> Iterator[str]:
         """The names in a folder ("" is the root), subfolders too, from `start` and before `stop`.

@@ -10,16 +10,13 @@ import msgspec
 from blobkit.errors import Corrupt, ReadFailed
 from blobkit.hashing.payload import CHUNK, Payload, read_chunks
 from blobkit.ids import BlobId
-from blobkit.store.backend import Reader
+from blobkit.store.backend import HEAD, Reader
 from blobkit.store.values import Slice
 
 PARSE_LIMIT = 64 << 20
 """The largest file that a JSON parser gets. A larger one must be spelled as meerkat writes it, and is streamed."""
-WHOLE = 64 << 10
-"""The largest object that a slice holds in memory."""
 
 _OPENING = re.compile(rb'\{"media_type":"([ !#-\[\]-~]{0,1024})","data":"')
-_LONGEST_OPENING = 1100
 _CLOSING = b'"}'
 _PLAIN = bytes(set(range(0x20, 0x80)) - set(b'"\\'))
 _COULD_BE_JSON = re.compile(rb'\\["\\/bfnrtu]|"\s*,|[\xc2-\xf4][\x80-\xbf]')
@@ -90,22 +87,21 @@ def _streamed(blob_id: BlobId, chunks: Iterator[bytes]) -> Payload:
             raise too_large if _COULD_BE_JSON.match(tail) else Corrupt(blob_id, "not a blob file: malformed JSON")
         raise Corrupt(blob_id, "not a blob file: it is truncated")
 
-    head = at_least(b"", _LONGEST_OPENING)
+    head = at_least(b"", HEAD)
     if opening := _OPENING.match(head):
         return Payload(opening[1].decode(), True, text(head[opening.end() :]))
     raise too_large if _OTHER_OPENING.match(head) else Corrupt(blob_id, "not a blob file: it starts with other bytes")
 
 
-def cut(file: Reader) -> Slice | None:
+def cut(head: bytes, rest: Reader | None) -> Slice | None:
     """The fast path: the text between the exact opening and closing that meerkat writes."""
-    size = file.size
-    head = file.read(size + 1 if size <= WHOLE else _LONGEST_OPENING)
-    if not (opening := _OPENING.match(head)):
-        return None
-    start = opening.end()
-    length = size - start - len(_CLOSING)
-    if size > WHOLE:
-        return Slice(opening[1].decode(), True, length, head[start:], file, _CLOSING, None)
-    if len(head) != size or length < 0 or not head.endswith(_CLOSING):
-        return None
-    return Slice(opening[1].decode(), True, length, memoryview(head)[start : start + length], None, b"", None)
+    if opening := _OPENING.match(head):
+        start = opening.end()
+        if rest:
+            return Slice(opening[1].decode(), True, rest.size - start - 2, head[start:], rest, _CLOSING, None)
+        if head.endswith(_CLOSING, start):
+            text = head[start:-2]
+            return Slice(opening[1].decode(), True, len(text), text, None, b"", None)
+    elif rest:
+        rest.close()
+    return None

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import partial
-from itertools import groupby
+from itertools import filterfalse, groupby
 
 from blobkit.errors import ReadFailed
 from blobkit.store.backend import Backend
@@ -80,10 +80,7 @@ def folder_by_shard(backend: Backend, folder: str, shards: range) -> Iterator[li
 
 def sift(folder: str, names: Iterable[str], blob_name: re.Pattern[str]) -> tuple[list[str], list[Stray]]:
     """The digests of the names that are blobs', and the other names as strays."""
-    digests, strays = [], []
-    for name in names:
-        if blob_name.fullmatch(name):
-            digests.append(name[:64])
-        else:
-            strays.append(Stray.named(f"{folder}/{name}"))
-    return digests, strays
+    names = list(names)
+    blobs = list(filter(blob_name.fullmatch, names))
+    others = filterfalse(blob_name.fullmatch, names) if len(blobs) < len(names) else ()
+    return [name[:64] for name in blobs], [Stray.named(f"{folder}/{name}") for name in others]

@@ -75,12 +75,7 @@ class MeerkatStore(BlobStore):
                 raise ReadLimitExceeded(blob_id, max_encoded_bytes, None)
 
     def slice(self, digest: str) -> Slice | None:
-        file, found = self.backend.skim(file_key(digest)), None
-        try:
-            return (found := envelope.cut(file))
-        finally:
-            if found is None or found.rest is None:
-                file.close()
+        return envelope.cut(*self.backend.skim(file_key(digest)))
 
     def pages(self, shards: range = SHARDS) -> Iterator[Page]:
         with faults_as(ReadFailed):
@@ -98,10 +93,12 @@ class MeerkatStore(BlobStore):
             return Page(shard, [], [Stray.named(folder)])
         except OSError as error:
             return Page(shard, [], [Stray(folder, StrayKind.UNLISTED, describe(error))])
-        if misplaced := {digest for digest in digests if digest[:2] != folder}:
+        digests.sort()
+        if digests and not digests[0][:2] == folder == digests[-1][:2]:
+            misplaced = {digest for digest in digests if digest[:2] != folder}
             strays += [Stray(f"{folder}/{digest}.json", StrayKind.MISPLACED, digest) for digest in misplaced]
             digests = [digest for digest in digests if digest not in misplaced]
-        return Page(shard, sorted(digests), strays)
+        return Page(shard, digests, strays)
 
     def _writing(self) -> AbstractContextManager[object]:
         return self.backend.writing()

@@ -23,7 +23,7 @@ from blobkit.hashing.payload import Payload, read_chunks
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
 from blobkit.store.backend import Reader
-from blobkit.store.envelope import WHOLE, refuse_repeats
+from blobkit.store.envelope import refuse_repeats
 from blobkit.store.listing import SHARDS, Page, folder_by_shard, sift
 from blobkit.store.meerkat import JSON_NAME, MeerkatStore, guarded
 from blobkit.store.values import BlobAddressAttestation, BlobPayload, Slice
@@ -31,7 +31,6 @@ from blobkit.store.values import BlobAddressAttestation, BlobPayload, Slice
 BIN_NAME = re.compile(r"[0-9a-f]{64}\.bin")
 SIDECAR_LIMIT = 64 << 10
 _SIDECAR_QUOTES = 12  # Of its four keys and two strings. With more, a field may be repeated.
-_HEAD = 48
 _DAY_MS = 86_400_000
 
 
@@ -121,32 +120,22 @@ class MetaStore(MeerkatStore):
             raise ReadFailed(f"invalid legacy blob base64: {error.detail}") from None
 
     def slice(self, digest: str) -> Slice | None:
-        skim = self.backend.skim
         try:
-            file = skim(sidecar_key(digest))
+            text, rest = self.backend.skim(sidecar_key(digest))
         except FileNotFoundError:
             # Only the plain path may conclude that a sidecar is absent.
             return None if self._has(sidecar_key(digest)) else super().slice(digest)
-        try:
-            text = file.read(SIDECAR_LIMIT)
-            sidecar = _parse_sidecar(text)
-        except (ValueError, RecursionError):
-            return None
-        finally:
-            file.close()
-        if len(text) != file.size or text.count(b'"') != _SIDECAR_QUOTES:
-            return None
-        size, hint = sidecar.size, (sidecar.source, sidecar.media_type, sidecar.created_at_ms // _DAY_MS)
-        file = skim(object_key(digest))
-        rest = None
-        try:
-            head = file.read(size + 1 if size <= WHOLE else _HEAD)
-            rest = file if size == file.size > WHOLE else None
-        finally:
-            if rest is None:
-                file.close()
-        if rest or len(head) == size == file.size:
-            return Slice(sidecar.media_type, False, size, head, rest, b"", hint)
+        if rest is None and text.count(b'"') == _SIDECAR_QUOTES:
+            try:
+                sidecar = _parse_sidecar(text)
+            except (ValueError, RecursionError):
+                return None
+            head, rest = self.backend.skim(object_key(digest))
+            if sidecar.size == (rest.size if rest else len(head)):
+                hint = sidecar.source, sidecar.media_type, sidecar.created_at_ms // _DAY_MS
+                return Slice(sidecar.media_type, False, sidecar.size, head, rest, b"", hint)
+        if rest:
+            rest.close()
         return None
 
     def _has(self, key: str) -> bool:

@@ -94,7 +94,7 @@ class Slice(NamedTuple):
     media_type: str
     is_text: bool
     length: int
-    head: bytes | memoryview
+    head: bytes
     rest: Reader | None
     trailer: bytes
     hint: Hashable

@@ -32,7 +32,7 @@ def address_of(generator: str, width: int, features: frozenset[str]) -> int:
     if (code := _cached(key.hexdigest())) is None:
         from blobkit.hashing.simd import kernels
 
-        code = machine.emit_object(binding.parse_assembly(getattr(kernels, generator)(width)))
+        code = machine.emit_object(binding.parse_assembly(getattr(kernels, generator)(width, features)))
         _keep(key.hexdigest(), code)
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
     engine.add_object_file(binding.ObjectFileRef.from_data(code))

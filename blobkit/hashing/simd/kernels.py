@@ -5,9 +5,9 @@ hashes as many blocks as the shortest lane has, moves every lane on, and returns
 One lane may fill several places, since all is read before anything is written.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -15,9 +15,8 @@ from llvmlite import ir
 from blobkit.hashing.simd.constants import BLOCK, ROUND_CONSTANTS
 
 Value = Any
-_I1, _I8, _I32, _I64 = map(ir.IntType, (1, 8, 32, 64))
+_I8, _I32, _I64 = map(ir.IntType, (8, 32, 64))
 _LANE = ir.LiteralStructType([ir.ArrayType(_I32, 8), _I8.as_pointer(), _I64])
-_PREFETCH = 512
 
 
 class _Builder(ir.IRBuilder):  # type: ignore[misc]
@@ -97,12 +96,14 @@ def _kernel(width: int, compress: _Compress) -> str:
     return str(b.module)
 
 
-def vector_lanes(width: int) -> str:
+def vector_lanes(width: int, features: Set[str]) -> str:
     """Plain SHA-256 on vectors, in which each lane is one stream."""
-    return _kernel(width, _compress_vectors)
+    return _kernel(width, partial(_compress_vectors, "avx512f" in features and width == 16))
 
 
-def _compress_vectors(b: _Builder, states: _States, data: list[Value], length: Value) -> _States:
+def _compress_vectors(
+    has_ternary_logic: bool, b: _Builder, states: _States, data: list[Value], length: Value
+) -> _States:
     width = len(data)
 
     def rotate(x: Value, bits: int) -> Value:
@@ -111,6 +112,11 @@ def _compress_vectors(b: _Builder, states: _States, data: list[Value], length: V
     def sigma(x: Value, *rotations: int, shift: int = 0) -> Value:
         terms = [rotate(x, bits) for bits in rotations] + ([b.lshr(x, _vector(*[shift] * width))] if shift else [])
         return reduce(b.xor, terms)
+
+    def majority(x: Value, y: Value, z: Value) -> Value:
+        if has_ternary_logic:  # LLVM finds this instruction for the other functions, but takes two for this one.
+            return b.intrinsic("llvm.x86.avx512.pternlog.d.512", x.type, z, y, x, _I32(0b11101000))
+        return b.xor(b.and_(x, b.xor(y, z)), b.and_(y, z))
 
     def total(*terms: Value) -> Value:
         return reduce(b.add, terms)
@@ -123,17 +129,13 @@ def _compress_vectors(b: _Builder, states: _States, data: list[Value], length: V
         w = []
         for start in range(0, BLOCK, 4 * width):
             w += _transposed(b, [b.big_endian(lane, b.add(offset, _I64(start)), width) for lane in data])
-        for lane in data:
-            ahead = b.gep(lane, [b.add(offset, _I64(_PREFETCH))])
-            b.intrinsic("llvm.prefetch.p0", ir.VoidType(), ahead, _I32(0), _I32(3), _I32(1))
         s0, s1, s2, s3, s4, s5, s6, s7 = state
         for t in range(64):
             constant = b.pack([b.load(b.gep(constants, [_I32(0), _I32(t)]))])
             choice = b.xor(s6, b.and_(s4, b.xor(s5, s6)))
-            majority = b.xor(b.and_(s0, b.xor(s1, s2)), b.and_(s1, s2))
-            # Each sum takes its slowest term last, as a round's latency bounds the speed.
-            e = total(w[t], b.shuffle(constant, constant, [0] * width), s7, s3, choice, sigma(s4, 6, 11, 25))
-            a = total(b.sub(majority, s3), sigma(s0, 2, 13, 22), e)
+            # Each sum takes its slowest term last.
+            mixed = total(w[t], b.shuffle(constant, constant, [0] * width), s7, choice, sigma(s4, 6, 11, 25))
+            a, e = total(majority(s0, s1, s2), sigma(s0, 2, 13, 22), mixed), b.add(s3, mixed)
             s0, s1, s2, s3, s4, s5, s6, s7 = a, s0, s1, s2, e, s4, s5, s6
             if t < 48:
                 w.append(total(w[t], sigma(w[t + 1], 7, 18, shift=3), w[t + 9], sigma(w[t + 14], 17, 19, shift=10)))
@@ -150,7 +152,7 @@ def _transposed(b: _Builder, rows: list[Value]) -> list[Value]:
     return rows
 
 
-def sha_ni_lanes(width: int) -> str:
+def sha_ni_lanes(width: int, features: Set[str]) -> str:
     """The CPU's SHA instructions, on interleaved streams that hide each other's latency."""
     return _kernel(width, _compress_sha_ni)
 
@@ -170,8 +172,8 @@ def _compress_sha_ni(b: _Builder, states: _States, data: list[Value], length: Va
                 if step < 4:
                     w.append(b.big_endian(data[lane], b.add(offset, _I64(16 * step)), 4))
                 else:
-                    partial = b.add(sha("msg1", w[-4], w[-3]), b.shuffle(w[-2], w[-1], range(1, 5)))
-                    w.append(sha("msg2", partial, w[-1]))
+                    mixed = b.add(sha("msg1", w[-4], w[-3]), b.shuffle(w[-2], w[-1], range(1, 5)))
+                    w.append(sha("msg2", mixed, w[-1]))
                 keyed = b.add(w[-1], _vector(*ROUND_CONSTANTS[4 * step : 4 * step + 4]))
                 abef, cdgh = work[2 * lane : 2 * lane + 2]
                 cdgh = sha("rnds2", cdgh, abef, keyed)
@@ -182,19 +184,27 @@ def _compress_sha_ni(b: _Builder, states: _States, data: list[Value], length: Va
     return [[words[sum(_HALVES, ()).index(index)] for index in range(8)] for words in held]
 
 
-def alphabet_check(_: int) -> str:
+def alphabet_check(width: int, features: Set[str]) -> str:
     """`bool run(uint8 *text, uint64 length)`: whether 64 or more bytes are all base64 digits."""
     b = _Builder(_I8, _I8.as_pointer(), _I64)
     text, length = b.function.args
     block = ir.VectorType(_I8, BLOCK)
 
-    def within(x: Value, first: str, last: str) -> Value:
-        return b.icmp_unsigned("<=", b.sub(x, block(ord(first))), block(ord(last) - ord(first)))
+    def bytewise(name: str, first: Value, second: Value) -> Value:
+        return b.intrinsic(f"llvm.{name}.v{BLOCK}i8", block, first, second)
 
-    odd = [block(0)]
-    with b.each_block(length, odd) as offset:
-        x = b.load(b.place(text, b.least(offset, b.sub(length, _I64(BLOCK))), block), align=1)
-        is_digit = reduce(b.or_, [within(b.or_(x, block(0x20)), "a", "z"), within(x, "/", "9"), within(x, "+", "+")])
-        odd[0] = b.select(is_digit, odd[0], block(1))
-    b.ret(b.xor(b.intrinsic(f"llvm.vector.reduce.or.v{BLOCK}i8", _I8, odd[0]), _I8(1)))
+    def outside(x: Value, first: str, last: str) -> Value:
+        return bytewise("usub.sat", b.sub(x, block(ord(first))), block(ord(last) - ord(first)))
+
+    def odd_at(offset: Value) -> Value:
+        """Zero for each digit."""
+        x = b.load(b.place(text, offset, block), align=1)
+        letter_or_number = bytewise("umin", outside(b.or_(x, block(0x20)), "a", "z"), outside(x, "/", "9"))
+        return bytewise("umin", letter_or_number, b.xor(x, block(ord("+"))))
+
+    odd = [odd_at(b.sub(length, _I64(BLOCK)))]
+    with b.each_block(b.and_(length, _I64(-BLOCK)), odd) as offset:
+        odd[0] = b.or_(odd[0], odd_at(offset))
+    any_odd = b.intrinsic(f"llvm.vector.reduce.or.v{BLOCK}i8", _I8, odd[0])
+    b.ret(b.zext(b.icmp_unsigned("==", any_odd, _I8(0)), _I8))
     return str(b.module)
