@@ -10,8 +10,7 @@ import stat
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
-from itertools import groupby, islice
-from operator import attrgetter, itemgetter
+from itertools import islice
 
 from blobkit.adapters.disk import Ownership, make_folder, opened, sync_folder
 from blobkit.adapters.fence import shared_fence
@@ -19,7 +18,7 @@ from blobkit.hashing.payload import read_chunks
 from blobkit.store.backend import HEAD, WHOLE, NotAFile, Skimmed
 
 _READ = os.O_RDONLY | os.O_NONBLOCK  # Opening a FIFO must not wait for a writer.
-_LISTED_AT_ONCE = 20_000
+_LISTED_AT_ONCE = 200_000
 
 
 class _Reader:
@@ -75,18 +74,20 @@ class _Staged:
                 os.unlink(self._path)
 
 
-def _sorted_names(folder: str) -> Iterator[list[str]]:
-    """A large folder's names wait joined, by their first two characters, which takes half the memory of a list."""
-    groups: dict[str, list[str]] = defaultdict(list)
+def _grouped_names(folder: str) -> Iterator[list[str]]:
+    """In order of their first two characters. A large folder's names wait joined, in half the memory of a list."""
+    joined: dict[str, list[str]] = defaultdict(list)
     with os.scandir(folder) as entries:
-        while names := sorted(islice(map(attrgetter("name"), entries), _LISTED_AT_ONCE)):
-            if not groups and len(names) < _LISTED_AT_ONCE:
+        while True:
+            groups = defaultdict(list)
+            for entry in islice(entries, _LISTED_AT_ONCE):
+                groups[(name := entry.name)[:2]].append(name)
+            if sum(map(len, groups.values())) < _LISTED_AT_ONCE:
                 break
-            for key, group in groupby(names, itemgetter(slice(2))):
-                groups[key].append("/".join(group))
-    yield names
-    for key in sorted(groups):
-        yield "/".join(groups.pop(key)).split("/")
+            for key, names in groups.items():
+                joined[key].append("/".join(names))
+    for key in sorted({*joined, *groups}):
+        yield groups[key] + ("/".join(joined.pop(key)).split("/") if key in joined else [])
 
 
 class LocalBackend:
@@ -132,7 +133,7 @@ class LocalBackend:
     def names(self, folder: str, start: str = "", stop: str | None = None) -> Iterator[str]:
         path = os.path.join(self.location, folder) if folder else self.location
         try:
-            for names in _sorted_names(path):
+            for names in _grouped_names(path):
                 if start or stop is not None:
                     names = [name for name in names if start <= name and (stop is None or name < stop)]
                 yield from names

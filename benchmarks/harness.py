@@ -108,6 +108,6 @@ class Command:
 def blobkit(*arguments: object, says: str = "", status: int = 0, setup: str = "") -> Command:
     """The installed command. `setup` is Python that runs first, to hide a library or a CPU feature."""
     if setup:
-        program = f"{setup}\nfrom blobkit.cli.main import main\nmain()"
+        program = f"{setup}\nfrom blobkit.cli.main import run\nrun()"
         return Command((sys.executable, "-P", "-c", program, *arguments), says, status)
     return Command((Path(sys.executable).with_name("blobkit"), *arguments), says, status)

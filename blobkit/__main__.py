@@ -1,4 +1,4 @@
-from blobkit.cli.main import main
+from blobkit.cli.main import run
 
 if __name__ == "__main__":
-    main(prog_name="blobkit")
+    run()

@@ -1,5 +1,6 @@
 """The `blobkit` command. Each module of `commands` has a `command`, and is imported only when that is used."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -80,3 +81,12 @@ def main() -> None:
     Example:
       blobkit doctor /var/lib/meta
     """
+
+
+def run() -> None:
+    """The program. Little of what it allocates forms cycles, so it seldom looks for them, and not as it exits."""
+    gc.set_threshold(50_000)
+    try:
+        main(prog_name="blobkit")
+    finally:
+        gc.freeze()

@@ -22,7 +22,7 @@ Job = Callable[[BlobStore, list[str]], Result]
 # Work is counted in bytes to hash. Opening an object costs about as much as this many.
 _OPENING = 16 << 10
 _WORTH_WORKERS = 64 << 20
-_BATCH_WORK = (16 << 20, 512 << 20)
+_BATCH_WORK = (32 << 20, 512 << 20)
 _LARGEST_BATCH = 4096
 _WAITING_BATCH = 32
 _PROBES = 24
