@@ -1,5 +1,6 @@
 """A realm of sessions that `blobkit migrate --apply` cures."""
 
+import argparse
 import base64
 import hashlib
 import json
@@ -13,6 +14,7 @@ from pathlib import Path
 _WRITTEN = Path(__file__).parents[1] / "tests" / "data" / "written" / "realms-0.9.8-jsonl.tar.xz"
 _KEPT = ("realm_manifest.json", "runtime.sqlite3", "runtime.sqlite3.execution-custody")
 _STAMP = {"secs_since_epoch": 1_790_000_000, "nanos_since_epoch": 0}
+_WORDS = f"{argparse.__doc__} {json.__doc__} {random.__doc__}".split()  # Any English with some code in it.
 _WHEN = "2026-09-21T10:00:00Z"
 
 
@@ -42,7 +44,7 @@ def build(folder: Path, sessions: int, turns: int = 20) -> None:
 def _document(folder: Path, session_id: str, turns: int) -> dict[str, object]:
     chance, messages = random.Random(session_id), list[dict[str, object]]()
     for turn in range(turns):
-        text = chance.randbytes(250).hex()
+        text = " ".join(chance.choices(_WORDS, k=85))
         content = text if turn % 10 else [{"type": "text", "text": text}, _image(folder, chance)]
         blocks = [{"block_type": "text", "data": {"text": text}}]
         messages.append({"role": "user", "content": content, "created_at": _WHEN})

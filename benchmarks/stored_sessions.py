@@ -55,7 +55,7 @@ def _as_rows(whole: Path, folder: Path) -> Path:
     ):
         (template,) = db.execute("SELECT boundary_head_json FROM runtime_session_authority").fetchone()
         for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
-            if table != "meerkat_schema":
+            if table != "meerkat_schema" and "profile" not in table:
                 db.execute(f"DELETE FROM {table}")
         for (body,) in source.execute("SELECT session_snapshot FROM runtime_whole_blob_bodies"):
             session = json.loads(body)

@@ -5,6 +5,7 @@ import sqlite3
 import stat
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -96,6 +97,7 @@ def tables(db: sqlite3.Connection) -> set[str]:
     return {name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
 
+@lru_cache(maxsize=32)
 def has_column(db: sqlite3.Connection, table: str, column: str) -> bool:
     """Older releases lack some tables, and some columns."""
     return any(name == column for _, name, *_ in db.execute(f"PRAGMA table_info({table})"))

@@ -23,7 +23,7 @@ class ReferenceKind(StrEnum):
     OTHER = "other"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Reference:
     """One mention of a blob. `blob_id` is as written, so it may be malformed. `media_type` is the declared one.
 

@@ -15,7 +15,7 @@ MARKS = ("blob", '_ref"')
 """JSON text that has none of these holds no reference, and need not be parsed."""
 
 _ID_KEYS = {"blob_id", "text_artifact_ref", "runner_specification_ref", "result_ref", "detail_ref"}
-_BYTE_MARKS = [mark.encode() for mark in MARKS]
+_BLOB, _REF = (mark.encode() for mark in MARKS)
 _METADATA_KINDS = {
     HISTORY_GRAPH: ReferenceKind.HISTORY,
     "session_deferred_turn_state": ReferenceKind.QUEUED_INPUT,
@@ -37,7 +37,7 @@ def live_bytes(document: bytes) -> int:
 
 
 def may_refer(data: bytes) -> bool:
-    return any(map(data.__contains__, _BYTE_MARKS))
+    return _BLOB in data or _REF in data
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,6 @@ class Walker:
 
     def message(self, data: bytes, index: int) -> Iterator[Reference]:
         """A live message's typed images, and the ids in its free JSON."""
-        if not may_refer(data):
-            return
         if not isinstance(message := parse(data), dict):
             raise ValueError(f"messages[{index}] is not an object")
         typed = {id(image.fields) for image in images([message]) if not image.is_inline}
@@ -71,11 +69,11 @@ class Walker:
 
     def document(self, data: bytes) -> Iterator[Reference]:
         parts = _parts(data)
-        if may_refer(data):
-            for index, message in enumerate(parts.messages):
-                yield from self.message(bytes(message), index)
-            for key, value in parts.metadata.items():
-                yield from self.metadata(key, bytes(value))
+        for index, message in enumerate(map(bytes, parts.messages)):
+            if may_refer(message):
+                yield from self.message(message, index)
+        for key, value in parts.metadata.items():
+            yield from self.metadata(key, bytes(value))
 
     def _reference(self, blob_id: str, holder: dict[str, Any], kind: ReferenceKind, location: str) -> Reference:
         declared = holder.get("media_type")
@@ -83,20 +81,19 @@ class Walker:
         return Reference(blob_id, media_type, kind, self.session_id, location, self.path)
 
 
-def _mentions(node: Any, key: str | int = "") -> Iterator[tuple[str, dict[str, Any], str]]:
+def _mentions(node: Any, key: str | int = "") -> list[tuple[str, dict[str, Any], str]]:
     """Each id below a node: the path to the object that holds it, that object, and the id.
 
     A malformed id counts only in an image, since a tool may have a `blob_id` of its own that means something else.
     """
-    if not isinstance(node, dict | list):
-        return
-    for name, child in node.items() if isinstance(node, dict) else enumerate(node):
-        if isinstance(child, dict | list):
+    found = []
+    for name, child in node.items() if type(node) is dict else enumerate(node) if type(node) is list else ():
+        if type(child) is not str:
             for place, holder, blob_id in _mentions(child, name):
-                yield (f"[{name}]{place}" if isinstance(name, int) else f".{name}{place}"), holder, blob_id
-        elif isinstance(child, str) and isinstance(node, dict):
-            if name in _ID_KEYS:
-                if is_blob_id(child) or (name == "blob_id" and (node.get("type") == "image" or key == "blob_ref")):
-                    yield "", node, child
-            elif name == "handle" and child.startswith("blob:") and is_blob_id(bare := child.removeprefix("blob:")):
-                yield "", node, bare
+                found.append((f"[{name}]{place}" if type(name) is int else f".{name}{place}", holder, blob_id))
+        elif name in _ID_KEYS:
+            if (name == "blob_id" and (node.get("type") == "image" or key == "blob_ref")) or is_blob_id(child):
+                found.append(("", node, child))
+        elif name == "handle" and child.startswith("blob:") and is_blob_id(bare := child.removeprefix("blob:")):
+            found.append(("", node, bare))
+    return found
