@@ -16,6 +16,7 @@ from support import EXPECTED, b64, image, plant, raw_id
 from upstream import Sessions, UpstreamError
 
 from blobkit.adapters import open_deployment
+from blobkit.sessions.history import find_wedge
 from blobkit.transcript.document import HISTORY_GRAPH
 
 MOBKIT, WEDGED, NATIVE, SQLITE, JSONL = WRITTEN
@@ -221,16 +222,52 @@ def talk_until_compacted(product, folder, members):
             assert "[Context compacted]" in said(session_id) and "Turn 0 after" not in said(session_id)
 
 
-@pytest.mark.parametrize("name", [MOBKIT, WEDGED])
-def test_mobkit_resumes_and_compacts_cured_members(driver, cli, written, tmp_path, name):
-    folder = written(name)
-    run = cli("migrate", folder, *APPLY, "--json").json["run"]
-    talk_until_compacted("mobkit", folder, {key: each["member"] for key, each in EXPECTED[name].items()})
-    for session_id in with_legacy_ids(name):
-        (path := tmp_path / "body.json").write_bytes(body := bodies(folder)[session_id])
+def assert_mobkit_goes_on(driver, cli, folder, members, cured):
+    report = cli("migrate", folder, *APPLY, "--json").json
+    assert sorted(report["sessions_cured"]) == cured
+    talk_until_compacted("mobkit", folder, members)
+    for session_id in cured:
+        (path := folder.with_name("body.json")).write_bytes(bodies(folder)[session_id])
         driver.document(path=path)
-        assert "blobkit" in [edge["commit"]["actor"] for edge in json.loads(body)["metadata"][HISTORY_GRAPH]["edges"]]
-    assert cli("migrate", folder, "--rollback", run, *APPLY, "--json", status=1).json["sessions_restored"] == []
+    assert (
+        cli("migrate", folder, "--rollback", report["run"], *APPLY, "--json", status=1).json["sessions_restored"] == []
+    )
+    return report
+
+
+def test_mobkit_resumes_and_compacts_cured_members(driver, cli, written):
+    members = {key: each["member"] for key, each in EXPECTED[MOBKIT].items()}
+    assert_mobkit_goes_on(driver, cli, folder := written(MOBKIT), members, with_legacy_ids(MOBKIT))
+    for session_id in with_legacy_ids(MOBKIT):
+        edges = json.loads(bodies(folder)[session_id])["metadata"][HISTORY_GRAPH]["edges"]
+        assert "blobkit" in [edge["commit"]["actor"] for edge in edges]
+
+
+def test_mobkit_resumes_and_compacts_a_member_that_it_wedged(driver, cli, tmp_path):
+    """The wedge is made afresh, because a killed gateway resumes only with its own keys, which no fixture holds."""
+
+    def document():
+        return open_deployment(folder).sessions.document(session_id)
+
+    def send_photo(running, turn, padding=""):
+        picture = {"type": "image", "media_type": "image/png", "source": "inline", "data": b64(image(turn))}
+        running.call("send", identity="agent:bob", content=[{"type": "text", "text": f"Look.{padding}"}, picture])
+
+    folder, bob = tmp_path / "state", ["agent:bob"]
+    folder.mkdir()
+    with gateway("mobkit", folder, bob) as running:
+        session_id = running.call("status_identity", identity="agent:bob")["session_id"]
+        for turn in range(5):
+            send_photo(running, turn, " More detail." * (0 if turn else 7000))
+            eventually(lambda: len(document()["messages"]) == 3 + 2 * turn)  # noqa: B023
+    with pytest.raises(InterruptedError), gateway("mobkit", folder, bob, **COMPACTING) as running:
+        send_photo(running, 5)
+        eventually(lambda: find_wedge(document()))
+        raise InterruptedError("killed, with no clean shutdown")
+    with pytest.raises(AssertionError, match="audited endpoint"), gateway("mobkit", folder, bob):
+        pass
+    report = assert_mobkit_goes_on(driver, cli, folder, {session_id: "agent:bob"}, [session_id])
+    assert report["cures"][0]["healed"]
 
 
 @meta
