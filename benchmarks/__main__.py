@@ -25,14 +25,15 @@ CASES = {
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(CASES)))
-@click.option("--folder", type=Path, default=CHECKOUT / "build/bench", help="Where inputs and results are kept.")
+@click.option("--folder", type=Path, default=CHECKOUT / "build/bench", help="On disk: for writes and results.")
+@click.option("--memory", type=Path, default="/dev/shm", help="In memory: for inputs that are to be warm.")
 @click.option("--rounds", default=5, help="Runs of each contender.")
 @click.option("--scale", default=1.0, help="Shrink the inputs, for a quick look.")
 @click.option("--write", is_flag=True, help="Put each case's latest full-size results in docs/performance.md.")
-def main(names: tuple[str, ...], folder: Path, rounds: int, scale: float, write: bool) -> None:
+def main(names: tuple[str, ...], folder: Path, memory: Path, rounds: int, scale: float, write: bool) -> None:
     """Run the named cases, or all, and print interleaved medians and ratios."""
     sys.path.append(str(CHECKOUT / "tests"))
-    setting = Setting(folder.absolute() / "inputs", rounds, scale)
+    setting = Setting(memory.absolute() / "blobkit-bench", folder.absolute() / "scratch", rounds, scale)
     print(describe(), "", report.HEADER, sep="\n")
     for name in names or CASES:
         rows = []

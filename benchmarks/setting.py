@@ -19,9 +19,10 @@ HAS_AVX512 = "avx512bw" in CPU_INFO
 
 @dataclass(frozen=True)
 class Setting:
-    """`scale` shrinks every count, for a quick look. The targets hold for 1."""
+    """`folder` is in memory, where no input is evicted. `scale` shrinks every count: the targets hold for 1."""
 
     folder: Path
+    disk: Path
     rounds: int
     scale: float
 

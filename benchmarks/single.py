@@ -24,7 +24,7 @@ def ids(s: Setting) -> Iterator[Row]:
         yield faster("content id of 20 MiB, library", t["ours"], "plain Python", t["plain"], 2.5)
 
         huge.write_bytes(data := image(0, MIB) * s.count(1024))
-        t = race({"ours": lambda: digest_file(huge), "hash": lambda: hashlib.sha256(data)}, s.rounds, huge.read_bytes)
+        t = race({"ours": lambda: digest_file(huge), "hash": lambda: hashlib.sha256(data)}, s.rounds)
         limit = Timing(t["hash"].seconds / 0.75, t["hash"].busy_cores)
         yield faster("both ids of 1 GiB, library", t["ours"], "the SHA-256 limit", limit, 0.9)
 

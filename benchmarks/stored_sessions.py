@@ -75,7 +75,7 @@ def cures(s: Setting) -> Iterator[Row]:
     """`migrate --apply` on 100 and 1,000 sessions."""
     timings = []
     for count in (s.count(100), s.count(1000)):
-        with scratch(s.folder) as folder:
+        with scratch(s.disk) as folder:
             curing.build(folder / "before", count)
             ours = blobkit("migrate", folder / "realm", "--apply", "--writers-stopped")
             reset = partial(_restore, folder / "before", folder / "realm")

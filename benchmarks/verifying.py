@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from harness import Command, Row, blobkit, faster, race, slower
 from setting import CPUS, HAS_AVX512, Setting, rclone, rhash
-from stores import KIB, MIB, evict, scratch, uniform, warm
+from stores import KIB, MIB, scratch, uniform
 
 NO_EXTRA = "import sys; sys.modules['llvmlite'] = None"
 SHA_NI_ALONE = """from blobkit.hashing.simd import jit
@@ -33,16 +33,14 @@ def large(s: Setting) -> Iterator[Row]:
             "plain": verify(store, count, NO_EXTRA),
             "meerkat": s.meerkat("verify-all", store, count=count),
         }
-        t = race(runners, s.rounds, partial(warm, store))
+        t = race(runners, s.rounds)
         yield faster(work, t["ours"], "rclone", t["rclone"], 2 if HAS_AVX512 else 1.75)
         yield faster(work, t["ours"], "meerkat", t["meerkat"], 7)
         yield faster(f"{work}, SHA-NI alone", t["sha-ni"], "rclone", t["rclone"], None if HAS_AVX512 else 1.75)
         yield faster(f"{work}, no `simd`", t["plain"], "rclone", t["rclone"], 1)
         yield faster(f"{work}, no `simd`", t["plain"], "meerkat", t["meerkat"], 4)
-        t = race({"ours": ours.on_one_core(), "rclone": rclone(store, 1).on_one_core()}, 3, partial(warm, store))
+        t = race({"ours": ours.on_one_core(), "rclone": rclone(store, 1).on_one_core()}, 3)
         yield faster(f"{work}, one core", t["ours"], "rclone", t["rclone"])
-        t = race({"ours": ours, "rclone": rclone(store, 8)}, 3, partial(evict, store))
-        yield faster(f"{work}, cold cache", t["ours"], "rclone, 8 checkers", t["rclone"])
         yield Row(work, None, "peak memory", None, ours.peak_mib(), unit=" MiB")
 
 
@@ -55,7 +53,7 @@ def large_meta(s: Setting) -> Iterator[Row]:
         ("mixed ids", ["meta", "meerkat"], (1, 1)),
     ]:
         with scratch(s.folder, uniform("meta", count, MIB, recipes)) as store:
-            t = race({"ours": verify(store, count), "rclone": rclone(store)}, s.rounds, partial(warm, store))
+            t = race({"ours": verify(store, count), "rclone": rclone(store)}, s.rounds)
         work = f"`verify` 4,000 x 1 MiB, Meta layout, {name}"
         yield faster(work, t["ours"], "rclone", t["rclone"], targets[HAS_AVX512])
 
@@ -65,13 +63,13 @@ def small(s: Setting) -> Iterator[Row]:
     count = s.count(100_000)
     for layout, name in [("meerkat", "meerkat"), ("meta", "Meta")]:
         with scratch(s.folder, uniform(layout, count, 8 * KIB)) as store:
-            peers = {"rhash": (rhash(store), 2), "rclone": (rclone(store), 3)}
+            ours, work = verify(store, count), f"`verify` 100,000 x 8 KiB, {name} layout"
+            t = race({"ours": ours, "rhash": rhash(store), "rclone": rclone(store)}, s.rounds)
+            yield faster(work, t["ours"], "rhash", t["rhash"], 2)
+            yield faster(work, t["ours"], "rclone", t["rclone"], 3)
             if layout == "meerkat":
-                peers["meerkat"] = s.meerkat("verify-all", store, count=count), 20
-            runners = {"ours": verify(store, count)} | {peer: command for peer, (command, _) in peers.items()}
-            t = race(runners, s.rounds, partial(warm, store))
-        for peer, (_, target) in peers.items():
-            yield faster(f"`verify` 100,000 x 8 KiB, {name} layout", t["ours"], peer, t[peer], target)
+                t = race({"ours": ours, "meerkat": s.meerkat("verify-all", store, count=count)}, 1)
+                yield faster(work, t["ours"], "meerkat", t["meerkat"], 20)
 
 
 def million(s: Setting) -> Iterator[Row]:
@@ -84,7 +82,7 @@ def million(s: Setting) -> Iterator[Row]:
     ):
         ours = verify(store, 10 * count)
         peak = ours.peak_mib()
-        t = race({"all": ours, "tenth": verify(tenth, count)}, 3, partial(warm, tenth))
+        t = race({"all": ours, "tenth": verify(tenth, count)}, 3)
     yield slower(work, t["all"], "100,000", t["tenth"], 12)
     yield Row(work, None, "peak memory", None, peak, 300, True, " MiB")
 
@@ -94,8 +92,8 @@ def s3(s: Setting) -> Iterator[Row]:
     from servers import minio
 
     for name, layout, recipe, count, size, checkers, target in [
-        ("60,000 x 16 KiB", "meerkat", "meerkat", s.count(60_000), 16 * KIB, 8 * CPUS, 1.5),
-        ("1,200 x 8 MiB", "meerkat", "meerkat", s.count(1200), 8 * MIB, 2 * CPUS, 1),
+        ("40,000 x 16 KiB", "meerkat", "meerkat", s.count(40_000), 16 * KIB, 8 * CPUS, 1.5),
+        ("1,000 x 8 MiB", "meerkat", "meerkat", s.count(1000), 8 * MIB, 2 * CPUS, 1),
     ]:
         with scratch(s.folder) as folder, minio(folder) as server, patch.dict(os.environ, server.environment):
             bucket = server.bucket()

@@ -22,19 +22,15 @@ def importing(s: Setting) -> Iterator[Row]:
     """Durable puts into a new store in meerkat's layout."""
     for name, count, size, target in [("5,000 x 8 KiB", 5000, 8 * KIB, 3), ("1,000 x 1 MiB", 1000, MIB, 4)]:
         count = s.count(count)
-        with scratch(s.folder, ({f"in/{number}.png": image(number, size)} for number in range(count))) as folder:
-            files, store = folder / "in", folder / "store"
+        images = ({f"{number}.png": image(number, size)} for number in range(count))
+        with scratch(s.folder, images) as files, scratch(s.disk) as disk:
+            store = disk / "store"
             runners = {
-                "ours": blobkit("put", files, "--store", store, "--layout", "meerkat", says=f"/{count - 1}.png"),
+                "ours": blobkit("put", files, "--store", store, "--layout", "meerkat", says=f"{count:,} written"),
                 "meerkat": s.meerkat("put-all", store, files, count=count),
             }
-            t = race(runners, s.rounds, partial(_afresh, files, store))
+            t = race(runners, 3, partial(remove, store))
         yield faster(f"`put` {name}", t["ours"], "meerkat", t["meerkat"], target)
-
-
-def _afresh(source: Path, *outputs: Path) -> None:
-    remove(*outputs)
-    warm(source)
 
 
 def _floor(store: Path, *, both_ids: bool, into: Path | None = None) -> None:
@@ -61,19 +57,21 @@ def _floor(store: Path, *, both_ids: bool, into: Path | None = None) -> None:
 def mix(s: Setting) -> Iterator[Row]:
     """1,200 blobs from 5 KiB to 20 MiB, under all recipes, of which 1% are damaged."""
     count = max(100, s.count(1200))
-    with scratch(s.folder) as folder, scratch(folder / "mix", mixed(count)) as store:
+    with scratch(s.disk) as folder, scratch(s.folder, mixed(count)) as store:
         out, says = folder / "out", f" {count // 100} corrupt"
         runners = {
-            "verify": (ours := blobkit("verify", store, says=says, status=1)),
+            "verify": blobkit("verify", store, says=says, status=1),
             "library": lambda: verify(open_store(store)),
             "doctor": blobkit("doctor", store, says="corrupt-blob", status=1),
             "rclone": rclone(store),
-            "manifest": blobkit("manifest", "create", store, "-o", folder / "manifest.parquet", status=1),
+            "manifest": blobkit("manifest", "create", store, "-o", folder / "manifest.parquet", "--force", status=1),
             "hashing": partial(_floor, store, both_ids=True),
             "copy": blobkit("copy", store, out, status=1),
             "copying": partial(_floor, store, both_ids=False, into=out),
         }
-        t = race(runners, 3, partial(_afresh, store, out))
+        t = race(runners, 3, partial(remove, out))
+    with scratch(s.disk, mixed(count)) as store:
+        ours = blobkit("verify", store, says=says, status=1)
         cold = race({"ours": ours, "rclone": rclone(store, 8)}, 3, partial(evict, store))
     yield faster("`verify` the mix", t["verify"], "rclone", t["rclone"])
     yield faster("`verify` the mix, library", t["library"], "rclone", t["rclone"])
@@ -82,13 +80,14 @@ def mix(s: Setting) -> Iterator[Row]:
     yield slower("`manifest create` of the mix", t["manifest"], "hashing both ids", t["hashing"])
     yield slower("`copy` of the mix", t["copy"], "hashing and durable writes", t["copying"])
 
-    with scratch(s.folder) as folder, scratch(folder / "old", uniform("meta", s.count(1000), MIB, ["meta"])) as store:
+    with scratch(s.disk) as folder, scratch(folder / "old", uniform("meta", s.count(1000), MIB, ["meta"])) as store:
         legacy = set(paths(store))
 
         def reset() -> None:
             for path in set(paths(store)) - legacy:
                 os.unlink(path)
-            _afresh(store, folder / "out")
+            remove(folder / "out")
+            warm(store)
 
         floor = partial(_floor, store, both_ids=True, into=folder / "out")
         t = race({"ours": blobkit("migrate", store, "--apply"), "floor": floor}, 3, reset)

@@ -5,14 +5,14 @@ import hashlib
 import io
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Generic, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 from blobkit.hashing import codec
 from blobkit.hashing.simd import jit
 from blobkit.hashing.simd.constants import BLOCK, INITIAL_STATE
 from blobkit.hashing.streams import ROOM, AnyStream
 
-PIECE = 128 << 10
+PIECE = 256 << 10
 _AVX512, _SHA_NI = frozenset({"avx512f", "avx512bw"}), frozenset({"sha", "sse4.1"})
 
 
@@ -82,6 +82,7 @@ class Lanes:
 
     def __init__(self, name: str, kernels: Sequence[Kernel], check_features: frozenset[str] = frozenset()) -> None:
         self.name = name
+        self._idle: list[_Lane[Any]] = []
         entry = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_void_p)
         self._kernels = [(kernel, entry(jit.address_of(*kernel[:3]))) for kernel in kernels]
         self._is_digits = ctypes.PYFUNCTYPE(ctypes.c_bool, ctypes.c_void_p, ctypes.c_uint64)(
@@ -96,17 +97,23 @@ class Lanes:
     def hash_all(self, streams: Iterable[AnyStream]) -> Iterator[tuple[AnyStream, str]]:
         waiting, widest = iter(streams), self._kernels[0][0].width
         busy: list[_Lane[AnyStream]] = []
-        idle: list[_Lane[AnyStream]] = []
         while True:
             while len(busy) < widest and (stream := next(waiting, None)) is not None:
-                busy.append(idle.pop() if idle else _Lane())
+                busy.append(self._idle_lane())
                 busy[-1].start(stream)
             if not busy:
                 return
             for lane in self._until_some_end(busy):
                 busy.remove(lane)
-                idle.append(lane)
-                yield lane.stream, lane.hexdigest()
+                result = lane.stream, lane.hexdigest()
+                self._idle.append(lane)
+                yield result
+
+    def _idle_lane(self) -> _Lane[Any]:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return _Lane()
 
     def _until_some_end(self, busy: list[_Lane[AnyStream]]) -> list[_Lane[AnyStream]]:
         kernel, run = next((each for each in self._kernels if len(busy) >= each[0].worth), self._kernels[-1])
