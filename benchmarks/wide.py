@@ -55,8 +55,8 @@ def _floor(store: Path, *, both_ids: bool, into: Path | None = None) -> None:
 
 
 def mix(s: Setting) -> Iterator[Row]:
-    """1,200 blobs from 5 KiB to 20 MiB, under all recipes, of which 1% are damaged."""
-    count = max(100, s.count(1200))
+    """500 blobs from 5 KiB to 20 MiB, under all recipes, of which 1% are damaged."""
+    count = max(100, s.count(500))
     with scratch(s.disk) as folder, scratch(s.folder, mixed(count)) as store:
         out, says = folder / "out", f" {count // 100} corrupt"
         runners = {
@@ -80,7 +80,7 @@ def mix(s: Setting) -> Iterator[Row]:
     yield slower("`manifest create` of the mix", t["manifest"], "hashing both ids", t["hashing"])
     yield slower("`copy` of the mix", t["copy"], "hashing and durable writes", t["copying"])
 
-    with scratch(s.disk) as folder, scratch(folder / "old", uniform("meta", s.count(1000), MIB, ["meta"])) as store:
+    with scratch(s.disk) as folder, scratch(folder / "old", uniform("meta", s.count(500), MIB, ["meta"])) as store:
         legacy = set(paths(store))
 
         def reset() -> None:
@@ -91,7 +91,7 @@ def mix(s: Setting) -> Iterator[Row]:
 
         floor = partial(_floor, store, both_ids=True, into=folder / "out")
         t = race({"ours": blobkit("migrate", store, "--apply"), "floor": floor}, 3, reset)
-    yield slower("`migrate` 1,000 x 1 MiB", t["ours"], "hashing and durable writes", t["floor"])
+    yield slower("`migrate` 500 x 1 MiB", t["ours"], "hashing and durable writes", t["floor"])
 
 
 def tiny(s: Setting) -> Iterator[Row]:

@@ -172,3 +172,14 @@ def test_a_checkpoint_that_cannot_be_read_is_refused(folder, tmp_path, monkeypat
 def test_a_folder_that_is_listed_in_several_parts(folder, monkeypatch, at_once):
     monkeypatch.setattr("blobkit.adapters.local._LISTED_AT_ONCE", at_once)
     assert scanned(folder, Plan()) == DIGESTS
+
+
+@pytest.mark.parametrize(("latency", "threads"), [(0.0001, 6), (0.03, 32)])
+def test_a_remote_store_gets_as_many_threads_as_its_latency_needs(folder, monkeypatch, latency, threads):
+    store, pools_made = open_store(folder), []
+    store.concurrency = 32
+    monkeypatch.setattr(engine, "timeit", lambda *_, **__: latency)
+    monkeypatch.setattr(pools, "usable_cpus", lambda: 2)
+    monkeypatch.setattr(pools, "thread_pool", lambda count: pools_made.append(count) or ThreadPoolExecutor(count))
+    assert [digest for part in scan(store, echo) for digest in part.result] == DIGESTS
+    assert pools_made == [threads]

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
+from timeit import timeit
 from typing import Generic, TypeVar
 
 from blobkit.errors import ReadFailed
@@ -26,6 +27,9 @@ _BATCH_WORK = (32 << 20, 512 << 20)
 _LARGEST_BATCH = 4096
 _WAITING_BATCH = 32
 _PROBES = 24
+_WORTH_TIMING = 500
+_READ_CPU_SECONDS = 0.0004
+_FEWEST_IN_FLIGHT = 6
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,16 @@ class _Listing:
         while self._seen < 10 * _PROBES and (page := next(pages, None)):
             first.append(page)
         self._pages = chain(first, pages)
-        probes = [digest for page in first for digest in page.digests][:_PROBES] if store.concurrency == 1 else []
+        self._first = [digest for page in first for digest in page.digests]
+        probes = self._first[:_PROBES] if store.concurrency == 1 else []
         self.weight = _OPENING + sum(_size(store, digest) for digest in probes) // max(len(probes), 1)
+
+    def in_flight(self, store: BlobStore) -> int:
+        """Enough reads to hide a remote store's latency. With a near one, more threads only fight over the GIL."""
+        if store.concurrency == 1 or self.total < _WORTH_TIMING:
+            return store.concurrency
+        latency = min(timeit(partial(_size, store, digest), number=1) for digest in self._first[:5])
+        return min(store.concurrency, max(_FEWEST_IN_FLIGHT, int(latency / _READ_CPU_SECONDS)))
 
     def _count(self, page: Page) -> Page:
         self._seen += len(page.digests)
@@ -101,7 +113,7 @@ def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Genera
         return
     listing, done = _Listing(store, plan), 0
     waits = plan.threads or store.concurrency > 1
-    workers = plan.workers or max(pools.usable_cpus(), store.concurrency)
+    workers = plan.workers or max(pools.usable_cpus(), listing.in_flight(store))
     smallest, largest = (min(work // listing.weight, _LARGEST_BATCH) for work in _BATCH_WORK)
     if waits:
         smallest, largest = 1, min(largest, _WAITING_BATCH)
