@@ -11,6 +11,10 @@ from blobkit.hashing.recipes import utf8
 CHUNK = 192 * 1024
 """Small enough that a piece is still in cache when it is hashed, and a whole number of base64 groups either way."""
 
+# glibc gives freed memory back to the kernel until it has seen a larger block freed. Without this one, every piece of a
+# stream would be faulted in afresh, which takes as long as hashing it.
+bytes(8 << 20)
+
 
 @dataclass(frozen=True)
 class Payload:

@@ -37,7 +37,7 @@ class Message:
                         return 0
                     self._ready = self._ending()
                 elif self._encoder:
-                    self._ready = self._encoder.feed(buffer[: self._read(buffer[: len(buffer) // 4 * 3 - 2])])
+                    self._ready = self._encoder.feed(buffer[: self._read(buffer[: len(buffer) // 4 * 3 - 3])])
                 else:
                     count = self._read(buffer)
                     if self._is_digits and not self._is_digits(buffer[:count]):

@@ -29,7 +29,7 @@ class Reader(Protocol):
 
 
 WHOLE = 64 << 10
-HEAD = 1100
+HEAD = 1101  # Whole base64 groups, and room for the longest opening of a blob file.
 Skimmed = tuple[bytes, Reader | None]
 """All of an object of up to WHOLE bytes. Of a larger one, at most HEAD bytes and a reader of the rest."""
 
