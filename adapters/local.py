@@ -81,7 +81,8 @@ def _grouped_names(folder: str) -> Iterator[list[str]]:
         while True:
             groups = defaultdict(list)
             for entry in islice(entries, _LISTED_AT_ONCE):
-                groups[(name := entry.name)[:2]].append(name)
+                name = entry.name
+                groups[name[:2]].append(name)
             if sum(map(len, groups.values())) < _LISTED_AT_ONCE:
                 break
             for key, names in groups.items():
