@@ -122,7 +122,7 @@ def test_every_message_is_one_failure_in_every_dress(display, cause, blob_id, de
 def test_upstreams_display_and_debug_texts_are_the_same_failure(case):
     ((message, count, _),) = seen("\n".join([case["display"], case["debug"], pretty(case["debug"])]))
     assert message in case["display"]
-    assert count == 3
+    assert count == 2 + max(1, pretty(case["debug"]).count(message))  # A failed turn's error holds its text twice.
 
 
 def test_each_distinct_failure_has_its_count_and_first_line():
