@@ -8,6 +8,7 @@ from operator import itemgetter
 
 import pytest
 from hypothesis import given, settings, strategies as st
+from msgspec.structs import astuple
 from support import ShortReads, b64, content_id, image, raw_id
 
 from blobkit import BlobId, Corrupt, ReadFailed
@@ -45,7 +46,9 @@ def test_it_confirms_good_blobs_of_any_size_and_recipe(layout, recipes, engine):
         blob_id = content_id(data) if recipe == "meerkat" else raw_id(data)
         store.put_bytes_addressed(blob_id, "image/png", data)
         expected[blob_id[7:]] = (blob_id[7:], "ok", recipe, "image/png", size)
-    assert {digest: found[:5] for digest, found in confirm(store, list(expected), engine()).items()} == expected
+    assert {
+        digest: astuple(found)[:5] for digest, found in confirm(store, list(expected), engine()).items()
+    } == expected
 
 
 @engines
@@ -112,7 +115,7 @@ def test_a_confirmed_file_is_one_that_a_json_parser_reads_as_that_blob(size, cha
     if good:
         parsed = json.loads(text)
         assert raw_id(parsed["data"].encode(), parsed["media_type"])[7:] == digest
-        assert judge(store, digest)[:5] == good[digest][:5]
+        assert astuple(judge(store, digest))[:5] == astuple(good[digest])[:5]
 
 
 @settings(max_examples=300)

@@ -40,6 +40,7 @@ def engine(request):
 def assert_hashes(engine, messages, opener=io.BytesIO):
     expected = {opener(message): hashlib.sha256(message).hexdigest() for message in messages}
     assert dict(engine.hash_all(expected)) == expected
+    assert engine.hash_each(messages) == list(expected.values())
 
 
 def test_every_length_to_300(engine):
@@ -50,6 +51,13 @@ def test_every_length_to_300(engine):
 def test_uneven_lanes(engine, count):
     rng = random.Random(count)
     assert_hashes(engine, [rng.randbytes(int(2 ** rng.uniform(0, 20))) for _ in range(count)])
+
+
+@pytest.mark.parametrize("count", [1, 2, 15, 16, 17, 32, 33])
+def test_lanes_that_end_together(engine, count):
+    rng = random.Random(count)
+    assert_hashes(engine, [rng.randbytes(1000) for _ in range(count)])
+    assert_hashes(engine, [rng.randbytes(rng.choice([0, 100, 200])) for _ in range(count)])
 
 
 def test_lengths_around_a_piece(engine):

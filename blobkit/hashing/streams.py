@@ -1,7 +1,7 @@
 """Hashing many streams, by whichever engine suits the CPU and the work."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Protocol, TypeVar
 
@@ -24,6 +24,9 @@ class Engine(Protocol):
     def hash_all(self, streams: Iterable[AnyStream], /) -> Iterator[tuple[AnyStream, str]]:
         """Each stream with its SHA-256 in hex, as it ends. A stream is taken only when there is room for it."""
 
+    def hash_each(self, messages: Sequence[bytes], /) -> list[str]:
+        """The SHA-256 of each small message, in hex and in order."""
+
     def is_digits(self, text: memoryview, /) -> bool:
         """Whether writable memory holds base64 digits only."""
 
@@ -41,6 +44,9 @@ class OpenSSL:
             while count := stream.readinto(buffer):
                 hasher.update(buffer[:count])
             yield stream, hasher.hexdigest()
+
+    def hash_each(self, messages: Sequence[bytes]) -> list[str]:
+        return [hashlib.sha256(message).hexdigest() for message in messages]
 
 
 @cache

@@ -6,6 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from threading import Event
 
+import msgspec
+
 from blobkit.cure.port import Blocked
 from blobkit.errors import BlobStoreError, Corrupt, NotFound, ReadFailed, WriteFailed
 from blobkit.hashing.codec import encoded_size
@@ -91,7 +93,7 @@ class Twinning:
         if blob_id in named:
             self._named[blob_id] = verdict
         if verdict.is_legacy:
-            self._legacy[blob_id] = verdict._replace(proof=None)
+            self._legacy[blob_id] = msgspec.structs.replace(verdict, proof=None)
         elif verdict.status is not Status.OK and (verdict.status is not Status.ABSENT or blob_id in named):
             self._record([_refusal(verdict)])
 

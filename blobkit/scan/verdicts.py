@@ -2,7 +2,8 @@
 
 import time
 from enum import StrEnum
-from typing import NamedTuple
+
+import msgspec
 
 from blobkit.errors import Corrupt, HalfStored, NotFound, ReadFailed
 from blobkit.hashing.recipes import Recipe
@@ -22,7 +23,7 @@ class Status(StrEnum):
     """No trace of it. That is `missing` if something names the id, and nothing at all if it was only just listed."""
 
 
-class Verdict(NamedTuple):
+class Verdict(msgspec.Struct, frozen=True, gc=False):
     """What is known of one blob. A good one has its recipe, stored type and size, and any other a detail."""
 
     digest: str

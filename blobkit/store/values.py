@@ -3,7 +3,8 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+
+import msgspec
 
 from blobkit.errors import Corrupt
 from blobkit.hashing.digests import Digests
@@ -83,7 +84,7 @@ class Proof:
         return self.recipe.is_legacy_for(self.media_type)
 
 
-class Slice(NamedTuple):
+class Slice(msgspec.Struct, frozen=True, gc=False):
     """An object as the fast path reads it: cut out of its file, unparsed and unchecked.
 
     The payload is `length` bytes: `head`, then what `rest` gives. After them `rest` must give `trailer` and end. Text

@@ -10,7 +10,9 @@ from typing import Any, Generic, NamedTuple
 from blobkit.hashing import codec
 from blobkit.hashing.simd import jit
 from blobkit.hashing.simd.constants import BLOCK, INITIAL_STATE
-from blobkit.hashing.streams import ROOM, AnyStream
+from blobkit.hashing.simd.packed import hash_packed
+from blobkit.hashing.simd.registers import Registers, Run, padding
+from blobkit.hashing.streams import ROOM, AnyStream, OpenSSL
 
 PIECE = 256 << 10
 _AVX512, _SHA_NI = frozenset({"avx512f", "avx512bw"}), frozenset({"sha", "sse4.1"})
@@ -32,17 +34,13 @@ KERNELS = (
 )
 
 
-class _Registers(ctypes.Structure):
-    _fields_ = (("state", ctypes.c_uint32 * 8), ("data", ctypes.c_void_p), ("blocks", ctypes.c_uint64))
-
-
 class _Lane(Generic[AnyStream]):
     """One stream's state, and a buffer of its next whole blocks."""
 
     stream: AnyStream
 
     def __init__(self) -> None:
-        self.registers = _Registers()
+        self.registers = Registers()
         self.address = ctypes.addressof(self.registers)
         memory = bytearray(PIECE + 3 * BLOCK)  # Room to align it, and for the padding.
         unaligned = ctypes.addressof(ctypes.c_char.from_buffer(memory))
@@ -63,8 +61,8 @@ class _Lane(Generic[AnyStream]):
             buffer[:end] = buffer[self._end - end : self._end]
         while end <= PIECE - ROOM:
             if not (count := self.stream.readinto(buffer[end:PIECE])):
-                padding = b"\x80" + bytes((55 - end) % BLOCK) + (8 * self._length).to_bytes(8)
-                buffer[end : (end := end + len(padding))] = padding
+                last = padding(self._length)
+                buffer[end : (end := end + len(last))] = last
                 self._padded = True
                 break
             end += count
@@ -109,6 +107,14 @@ class Lanes:
                 self._idle.append(lane)
                 yield result
 
+    def hash_each(self, messages: Sequence[bytes]) -> list[str]:
+        lengths = list(map(len, messages))
+        kernel, run = self._kernel_for(sum(lengths) // max([1, *lengths]))
+        return hash_packed(run, kernel.width, messages) if messages else []
+
+    def _kernel_for(self, streams: int) -> tuple[Kernel, Run]:
+        return next((each for each in self._kernels if streams >= each[0].worth), self._kernels[-1])
+
     def _idle_lane(self) -> _Lane[Any]:
         try:
             return self._idle.pop()
@@ -116,7 +122,7 @@ class Lanes:
             return _Lane()
 
     def _until_some_end(self, busy: list[_Lane[AnyStream]]) -> list[_Lane[AnyStream]]:
-        kernel, run = next((each for each in self._kernels if len(busy) >= each[0].worth), self._kernels[-1])
+        kernel, run = self._kernel_for(len(busy))
         addresses = [lane.address for lane in busy] * kernel.width  # Spare places repeat a lane.
         places, real = (ctypes.c_void_p * kernel.width)(*addresses[: kernel.width]), (1 << len(busy)) - 1
         ended: list[_Lane[AnyStream]] = []
@@ -133,9 +139,11 @@ class Lanes:
         """Uneven streams, which use every kernel as they end, against hashlib."""
         messages = [hashlib.shake_128(bytes([seed])).digest(seed * 55) for seed in range(20)]
         hashed = list(self.hash_all(map(io.BytesIO, messages)))
+        expected = OpenSSL().hash_each(messages)
         digits = bytearray(codec.ALPHABET * 2)
         return (
-            sorted(found for _, found in hashed) == sorted(hashlib.sha256(message).hexdigest() for message in messages)
+            sorted(found for _, found in hashed) == sorted(expected)
+            and self.hash_each(messages) == expected
             and self.is_digits(memoryview(digits))
             and not self.is_digits(memoryview(digits + b'"'))
         )
