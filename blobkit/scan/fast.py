@@ -40,7 +40,7 @@ def confirm(store: BlobStore, digests: list[str], engine: Engine | None = None) 
 
 
 class _Habit:
-    """The recipe that last proved an object of some kind. A wrong guess only costs a second pass."""
+    """The recipe that objects of some kind last turned out to have. A wrong guess only costs a second pass."""
 
     recipe = Recipe.MEERKAT
 
@@ -131,7 +131,8 @@ class _Confirming:
         if found == digest:
             # Bytes that start as base64 text does may be a double-encoded image, which only the plain path tells.
             if recipe is _MEERKAT or not _LIKE_BASE64.match(piece.head):
-                _habit(piece.hint).recipe = recipe
+                if digest in self._second_guess:
+                    _habit(piece.hint).recipe = recipe
                 self.good[digest] = Verdict(digest, _OK, recipe, piece.media_type, size)
         elif not piece.is_text and digest not in self._second_guess:
             self._second_guess[digest] = _OTHER[recipe]

@@ -6,8 +6,8 @@ from itertools import islice
 from blobkit.errors import BadInput, BadTarget, faults_as
 from blobkit.store.backend import Backend
 from blobkit.store.listing import SHARD_NAMES, Stray, StrayKind
-from blobkit.store.meerkat import JSON_NAME, MeerkatStore
-from blobkit.store.meta import BIN_NAME, MetaStore
+from blobkit.store.meerkat import MeerkatStore
+from blobkit.store.meta import MetaStore
 
 LAYOUTS: dict[str, type[MeerkatStore]] = {"meerkat": MeerkatStore, "meta": MetaStore}
 LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|lost\+found")
@@ -28,22 +28,22 @@ def stored_layout(backend: Backend) -> str | None:
         return None
     folders = sorted(names.intersection(SHARD_NAMES))
     if {"objects", "meta"} <= names or any(
-        folder in names and _holds(backend, folder, pattern, len(names) == 1)
-        for folder, pattern in [("objects", BIN_NAME), ("meta", JSON_NAME)]
+        folder in names and _holds(backend, folder, suffix, len(names) == 1)
+        for folder, suffix in [("objects", ".bin"), ("meta", ".json")]
     ):
         return "meta"
-    if any(_holds(backend, folder, JSON_NAME, len(names) == len(folders)) for folder in folders):
+    if any(_holds(backend, folder, ".json", len(names) == len(folders)) for folder in folders):
         return "meerkat"
     raise BadTarget(f"{backend.location} is no blob store, realm or state directory")
 
 
-def _holds(backend: Backend, folder: str, blob_name: re.Pattern[str], alone: bool) -> bool:
+def _holds(backend: Backend, folder: str, suffix: str, alone: bool) -> bool:
     """Whether a folder has a blob. With nothing foreign beside it, an empty or unreadable folder counts too."""
     try:
         names = list(islice(backend.names(folder), _SAMPLE))
     except OSError:
         return alone
-    return any(blob_name.match(name) for name in names) or (alone and not names)
+    return any(re.match("[0-9a-f]{64}" + re.escape(suffix), name) for name in names) or (alone and not names)
 
 
 def layout_store(backend: Backend, layout: str | None = None, known: str | None = None) -> MeerkatStore:

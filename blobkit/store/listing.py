@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import partial
-from itertools import filterfalse, groupby
+from itertools import groupby
 
 from blobkit.errors import ReadFailed
 from blobkit.store.backend import Backend
@@ -78,9 +78,16 @@ def folder_by_shard(backend: Backend, folder: str, shards: range) -> Iterator[li
     return by_shard(backend.names(folder, start, stop), shards)
 
 
-def sift(folder: str, names: Iterable[str], blob_name: re.Pattern[str]) -> tuple[list[str], list[Stray]]:
-    """The digests of the names that are blobs', and the other names as strays."""
+def sift(folder: str, names: Iterable[str], suffix: str) -> tuple[list[str], list[Stray]]:
+    """The digests of the names that are a digest and this suffix, and the other names as strays."""
     names = list(names)
-    blobs = list(filter(blob_name.fullmatch, names))
-    others = filterfalse(blob_name.fullmatch, names) if len(blobs) < len(names) else ()
-    return [name[:64] for name in blobs], [Stray.named(f"{folder}/{name}") for name in others]
+    digests = [name[:64] for name in names if name[64:] == suffix]
+    if len(digests) == len(names) and _is_hex("".join(digests)):
+        return digests, []
+    digests = list(filter(_is_hex, digests))
+    blobs = {digest + suffix for digest in digests}
+    return digests, [Stray.named(f"{folder}/{name}") for name in names if name not in blobs]
+
+
+def _is_hex(text: str) -> bool:
+    return text.isascii() and not text.encode().translate(None, b"0123456789abcdef")

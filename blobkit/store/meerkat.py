@@ -1,6 +1,5 @@
 """meerkat's layout: one JSON file for each blob, at `<first two digits>/<digest>.json`."""
 
-import re
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -15,7 +14,6 @@ from blobkit.store.base import BlobStore
 from blobkit.store.listing import SHARD_NAMES, SHARDS, Page, Stray, StrayKind, folder_by_shard, sift
 from blobkit.store.values import Slice
 
-JSON_NAME = re.compile(r"[0-9a-f]{64}\.json")
 _ENVELOPE_ALLOWANCE = 64 << 10  # What meerkat's bounded read allows a file beyond its `data`.
 
 
@@ -88,7 +86,7 @@ class MeerkatStore(BlobStore):
     def _page(self, shard: int) -> Page:
         folder = SHARD_NAMES[shard]
         try:
-            digests, strays = sift(folder, self.backend.names(folder), JSON_NAME)
+            digests, strays = sift(folder, self.backend.names(folder), ".json")
         except NotADirectoryError:
             return Page(shard, [], [Stray.named(folder)])
         except OSError as error:

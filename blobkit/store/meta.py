@@ -1,6 +1,5 @@
 """Meta's layout: raw bytes in `objects/`, a sidecar in `meta/`, and meerkat's layout as the fallback."""
 
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -25,10 +24,9 @@ from blobkit.ids import BlobId
 from blobkit.store.backend import Reader
 from blobkit.store.envelope import refuse_repeats
 from blobkit.store.listing import SHARDS, Page, folder_by_shard, sift
-from blobkit.store.meerkat import JSON_NAME, MeerkatStore, guarded
+from blobkit.store.meerkat import MeerkatStore, guarded
 from blobkit.store.values import BlobAddressAttestation, BlobPayload, Slice
 
-BIN_NAME = re.compile(r"[0-9a-f]{64}\.bin")
 SIDECAR_LIMIT = 64 << 10
 _SIDECAR_QUOTES = 12  # Of its four keys and two strings. With more, a field may be repeated.
 _DAY_MS = 86_400_000
@@ -148,8 +146,8 @@ class MetaStore(MeerkatStore):
         objects, sidecars = (folder_by_shard(self.backend, folder, shards) for folder in self._own_folders)
         with faults_as(ReadFailed):
             for fallback, object_names, sidecar_names in zip(super().pages(shards), objects, sidecars, strict=True):
-                stored, odd_objects = sift("objects", object_names, BIN_NAME)
-                described, odd_sidecars = sift("meta", sidecar_names, JSON_NAME)
+                stored, odd_objects = sift("objects", object_names, ".bin")
+                described, odd_sidecars = sift("meta", sidecar_names, ".json")
                 digests = sorted({*stored, *described, *fallback.digests})
                 yield Page(fallback.shard, digests, fallback.strays + odd_objects + odd_sidecars)
 
