@@ -5,6 +5,7 @@ import json
 import os
 import random
 from operator import itemgetter
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -49,6 +50,21 @@ def test_it_confirms_good_blobs_of_any_size_and_recipe(layout, recipes, engine):
     assert {
         digest: astuple(found)[:5] for digest, found in confirm(store, list(expected), engine()).items()
     } == expected
+
+
+def test_lanes_get_uneven_objects_largest_first():
+    store, started = open_store("memory://", "meerkat"), []
+    sizes = random.Random(0).sample(range(60_000, 600_000, 15_000), 30)
+    digests = [store.put_image("image/png", b64(image(size, size))).blob_id.digest for size in [*sizes, 50, 60]]
+
+    def hash_all(streams):
+        for stream, found in OpenSSL().hash_all(streams):
+            started.append(stream.size)
+            yield stream, found
+
+    lanes = SimpleNamespace(hash_all=hash_all, hash_each=OpenSSL().hash_each, is_digits=OpenSSL.is_digits)
+    assert set(confirm(store, digests, lanes)) == set(digests)
+    assert started == sorted(sizes, reverse=True)
 
 
 @engines

@@ -27,6 +27,7 @@ _BATCH_WORK = (32 << 20, 512 << 20)
 _LARGEST_BATCH = 8192
 _WAITING_BATCH = 32
 _PROBES = 24
+_LANES = 16
 _WORTH_TIMING = 500
 _READ_CPU_SECONDS = 0.0004
 _FEWEST_IN_FLIGHT = 6
@@ -60,7 +61,10 @@ class _Listing:
         self._pages = chain(first, pages)
         self._first = [digest for page in first for digest in page.digests]
         probes = self._first[:_PROBES] if store.concurrency == 1 else []
-        self.weight = _OPENING + sum(_size(store, digest) for digest in probes) // max(len(probes), 1)
+        sizes = [_size(store, digest) for digest in probes] or [0]
+        self.weight = _OPENING + sum(sizes) // len(sizes)
+        self.fills_lanes = _LANES * max(sizes) // self.weight
+        """The number of blobs that keeps every lane busy for as long as the largest takes."""
 
     def in_flight(self, store: BlobStore) -> int:
         """Enough reads to hide a remote store's latency. With a near one, more threads only fight over the GIL."""
@@ -99,8 +103,7 @@ class _Listing:
 def _size(store: BlobStore, digest: str) -> int:
     with suppress(OSError):
         if found := store.slice(digest):
-            if found.rest:
-                found.rest.close()
+            found.close()
             return found.length
     return 0
 
@@ -115,6 +118,7 @@ def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Genera
     waits = plan.threads or store.concurrency > 1
     workers = plan.workers or max(pools.usable_cpus(), listing.in_flight(store))
     smallest, largest = (min(work // listing.weight, _LARGEST_BATCH) for work in _BATCH_WORK)
+    smallest = max(smallest, min(listing.fills_lanes, -(-listing.total // workers)))
     if waits:
         smallest, largest = 1, min(largest, _WAITING_BATCH)
     elif not (plan.workers or plan.executor) and listing.total * listing.weight < _WORTH_WORKERS:

@@ -17,6 +17,7 @@ from blobkit.store.values import Slice
 
 _WORTH_LANES = 60 << 20  # Twice this repays loading the lanes, and a batch is at most half of a worker's share.
 _LOOK_AHEAD = 16
+_WORTH_SORTING = 512
 _SMALL_AT_ONCE = 64
 _OK, _MEERKAT = Status.OK, Recipe.MEERKAT
 _OTHER = {_MEERKAT: Recipe.META, Recipe.META: _MEERKAT}
@@ -79,20 +80,35 @@ class _Confirming:
         return fastest_engine() if worth or fastest_engine.cache_info().currsize else OpenSSL()
 
     def hash_all(self, engine: Engine) -> None:
+        if not isinstance(engine, OpenSSL) and self._count <= _WORTH_SORTING:
+            self._put_largest_first(engine)
         while self._large or self._small or self._unopened:
             for message, found in engine.hash_all(self._messages(engine)):
                 self._hashing.remove(message)
                 if message.size is not None:
                     self._settle(message.digest, message.piece, message.recipe, message.size, found)
 
+    def _put_largest_first(self, engine: Engine) -> None:
+        """Among uneven objects, a large one that started late would end alone, beside empty lanes."""
+        self._open_until(_LOOK_AHEAD)
+        lengths = {digest: piece.length for digest, piece in self._large}
+        if lengths and max(lengths.values()) > 2 * min(lengths.values()):
+            for digest, piece in self._each_large(engine):
+                lengths[digest] = piece.length
+                piece.close()
+            self._unopened.extend(sorted(lengths, key=lengths.__getitem__, reverse=True))
+
     def _messages(self, engine: Engine) -> Iterator[Message]:
-        """The large objects. The small ones between them are hashed on the way."""
+        for digest, piece in self._each_large(engine):
+            self._hashing.add(message := Message(digest, piece, self._guess(digest, piece), engine.is_digits))
+            yield message
+
+    def _each_large(self, engine: Engine) -> Iterator[tuple[str, Slice]]:
+        """The small objects between them are hashed on the way."""
         while self._large or self._small or self._unopened:
             self._open_until(1)
             if self._large:
-                digest, piece = self._large.popleft()
-                self._hashing.add(message := Message(digest, piece, self._guess(digest, piece), engine.is_digits))
-                yield message
+                yield self._large.popleft()
             else:
                 self._hash_small(engine)
 
@@ -105,8 +121,8 @@ class _Confirming:
                 continue
             if piece and _preamble(piece.media_type):
                 (self._large if piece.rest else small).append((digest, piece))
-            elif piece and piece.rest:
-                piece.rest.close()
+            elif piece:
+                piece.close()
 
     def _hash_small(self, engine: Engine) -> None:
         tries, messages, small, self._small = [], [], self._small, []
@@ -142,6 +158,5 @@ class _Confirming:
                 self._small.append((digest, piece))
 
     def close(self) -> None:
-        for opened in (*self._hashing, *(piece.rest for _, piece in self._large)):
-            if opened:
-                opened.close()
+        for opened in (*self._hashing, *(piece for _, piece in self._large)):
+            opened.close()

@@ -88,7 +88,7 @@ class Slice(msgspec.Struct, frozen=True, gc=False):
     """An object as the fast path reads it: cut out of its file, unparsed and unchecked.
 
     The payload is `length` bytes: `head`, then what `rest` gives. After them `rest` must give `trailer` and end. Text
-    counts only if it is strict base64. Whoever takes a slice closes `rest`, which is None where `head` is everything.
+    counts only if it is strict base64. Whoever takes a slice closes it. `rest` is None where `head` is everything.
     Objects with an equal `hint` probably share a recipe.
     """
 
@@ -99,3 +99,7 @@ class Slice(msgspec.Struct, frozen=True, gc=False):
     rest: Reader | None
     trailer: bytes
     hint: Hashable
+
+    def close(self) -> None:
+        if self.rest:
+            self.rest.close()
