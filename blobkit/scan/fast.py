@@ -158,5 +158,7 @@ class _Confirming:
                 self._small.append((digest, piece))
 
     def close(self) -> None:
-        for opened in (*self._hashing, *(piece for _, piece in self._large)):
-            opened.close()
+        for message in self._hashing:
+            message.close()
+        for _, piece in self._large:
+            piece.close()

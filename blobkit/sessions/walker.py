@@ -37,7 +37,7 @@ def live_bytes(document: bytes) -> int:
 
 
 def may_refer(data: bytes) -> bool:
-    return data.find(_BLOB) >= 0 or data.find(_REF) >= 0  # `in` first tries its operand as a number, slowly.
+    return _BLOB in data or _REF in data
 
 
 @dataclass(frozen=True)
