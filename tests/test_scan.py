@@ -183,3 +183,13 @@ def test_a_remote_store_gets_as_many_threads_as_its_latency_needs(folder, monkey
     monkeypatch.setattr(pools, "thread_pool", lambda count: pools_made.append(count) or ThreadPoolExecutor(count))
     assert [digest for part in scan(store, echo) for digest in part.result] == DIGESTS
     assert pools_made == [threads]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has CPU affinity")
+@pytest.mark.parametrize(("sizes", "shared"), [([100, 9000], True), ([100, 900_000], False), ([], False)])
+def test_only_threads_for_small_blobs_share_a_cpu_and_the_caller_keeps_its_own(sizes, shared):
+    usable = os.sched_getaffinity(0)
+    with pools.thread_pool(4, sizes) as pool:
+        (used,) = set(map(frozenset, pool.map(os.sched_getaffinity, [0] * 50)))
+    assert len(used) == (1 if shared else len(usable))
+    assert os.sched_getaffinity(0) == usable

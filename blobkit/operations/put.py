@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice
 
 from blobkit.errors import BadInput, InvalidBase64, describe
 from blobkit.hashing.files import StrPath, open_file
@@ -16,6 +18,7 @@ from blobkit.store.layouts import LITTER
 from blobkit.store.writer import Writer
 
 _SYNC_EVERY = 4096
+_PROBES = 128
 
 
 @dataclass(frozen=True)
@@ -52,10 +55,11 @@ def put_files(
     stored: list[Put | NotPut] = []
     own = os.path.realpath(store.location)
     files = (found for path in paths for found in _files(os.fspath(path), own))
-    with store.writer() as writer, thread_pool(WRITING_THREADS) as pool:
+    first = list(islice(files, _PROBES))
+    with store.writer() as writer, thread_pool(WRITING_THREADS, list(map(_size, first))) as pool:
         put = partial(_put_file, writer, recipe, media_type, base64)
         try:
-            for result in in_order(pool, put, files, 8 * WRITING_THREADS):
+            for result in in_order(pool, put, chain(first, files), 8 * WRITING_THREADS):
                 stored.append(result)
                 if len(stored) == _SYNC_EVERY:
                     yield from _synced(writer, stored)
@@ -63,6 +67,12 @@ def put_files(
             yield from _synced(writer, stored)
             raise
         yield from _synced(writer, stored)
+
+
+def _size(path: str | NotPut) -> int:
+    with suppress(OSError, ValueError):
+        return os.path.getsize(path) if isinstance(path, str) else 0
+    return 0
 
 
 def _synced(writer: Writer, stored: list[Put | NotPut]) -> list[Put | NotPut]:

@@ -61,9 +61,9 @@ class _Listing:
         self._pages = chain(first, pages)
         self._first = [digest for page in first for digest in page.digests]
         probes = self._first[:_PROBES] if store.concurrency == 1 else []
-        sizes = [_size(store, digest) for digest in probes] or [0]
-        self.weight = _OPENING + sum(sizes) // len(sizes)
-        self.fills_lanes = _LANES * max(sizes) // self.weight
+        self.sizes = [_size(store, digest) for digest in probes]
+        self.weight = _OPENING + sum(self.sizes) // max(len(probes), 1)
+        self.fills_lanes = _LANES * max(self.sizes, default=0) // self.weight
         """The number of blobs that keeps every lane busy for as long as the largest takes."""
 
     def in_flight(self, store: BlobStore) -> int:
@@ -126,8 +126,8 @@ def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Genera
     with ExitStack() as stack:
         executor = plan.executor
         if executor is None and workers > 1 and listing.total > 1:
-            pool = pools.thread_pool if waits or not store.crosses_processes else pools.process_pool
-            executor = pool(min(workers, listing.total))
+            count, stays = min(workers, listing.total), waits or not store.crosses_processes
+            executor = pools.thread_pool(count, listing.sizes) if stays else pools.process_pool(count)
             stack.callback(executor.shutdown, cancel_futures=True)
         run = partial(_run_if_visible if plan.executor else _run, store, job)
         batches = listing.batches(workers, smallest, largest)

@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import suppress
 from typing import TypeVar
@@ -16,6 +16,7 @@ _Result = TypeVar("_Result")
 
 WRITING_THREADS = 16
 """Durable writes mostly wait for the disk, which takes many at once."""
+_SMALL = 32 << 10
 _HASHING_THREADS = 16  # More would only wait for the GIL, and each keeps many files open.
 
 
@@ -28,10 +29,23 @@ def usable_cpus() -> int:
     return cpus
 
 
-def thread_pool(workers: int) -> Executor:
+def thread_pool(workers: int, sizes: Collection[int] = ()) -> Executor:
+    """`sizes` is a sample of the blobs. Threads for small ones share one CPU.
+
+    They mostly trade the GIL, and across CPUs that takes longer than their work.
+    """
     from concurrent.futures import ThreadPoolExecutor
 
-    return ThreadPoolExecutor(workers)
+    are_small = sum(sizes) < _SMALL * len(sizes)
+    return ThreadPoolExecutor(workers, initializer=_keep_to_one_cpu if are_small else None)
+
+
+def _keep_to_one_cpu() -> None:
+    """The calling thread only. The process id picks the CPU, so that several processes spread out."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            cpus = sorted(os.sched_getaffinity(0))
+            os.sched_setaffinity(0, [cpus[os.getpid() % len(cpus)]])
 
 
 def process_pool(workers: int) -> Executor:
