@@ -174,13 +174,13 @@ def test_a_folder_that_is_listed_in_several_parts(folder, monkeypatch, at_once):
     assert scanned(folder, Plan()) == DIGESTS
 
 
-@pytest.mark.parametrize(("latency", "threads"), [(0.0001, 6), (0.03, 32)])
-def test_a_remote_store_gets_as_many_threads_as_its_latency_needs(folder, monkeypatch, latency, threads):
+@pytest.mark.parametrize(("size", "latency", "threads"), [(9000, 0.0001, 16), (9 << 20, 0.0001, 4), (9000, 0.03, 32)])
+def test_a_remote_store_gets_as_many_threads_as_its_latency_needs(folder, monkeypatch, size, latency, threads):
     store, pools_made = open_store(folder), []
     store.concurrency = 32
-    monkeypatch.setattr(engine, "timeit", lambda *_, **__: latency)
+    monkeypatch.setattr(engine, "_timed_size", lambda *_: (size, latency))
     monkeypatch.setattr(pools, "usable_cpus", lambda: 2)
-    monkeypatch.setattr(pools, "thread_pool", lambda count: pools_made.append(count) or ThreadPoolExecutor(count))
+    monkeypatch.setattr(pools, "thread_pool", lambda count, _: pools_made.append(count) or ThreadPoolExecutor(count))
     assert [digest for part in scan(store, echo) for digest in part.result] == DIGESTS
     assert pools_made == [threads]
 

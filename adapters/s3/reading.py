@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 _WHOLE = 256 << 10
 """An object up to this size is fetched in one piece, which frees its connection at once."""
-_PIECE = 4 << 20  # obstore hands over each piece from another thread, which costs more than hashing a small one.
 _RETRIES = 3
 
 
@@ -118,7 +117,7 @@ class Skim(_Pieces):
                 answer = store.get(key)
                 about = answer.meta
                 self.size, self.modified = about["size"], about["last_modified"].timestamp()
-                self._pieces = iter([answer.bytes()] if self.size <= _WHOLE else answer.stream(_PIECE))
+                self._pieces = iter([answer.bytes()] if self.size <= _WHOLE else answer.stream(_WHOLE))
             except Exception as error:
                 raise _failed(error) from None
 

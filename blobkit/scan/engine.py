@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
-from timeit import timeit
+from time import perf_counter
 from typing import Generic, TypeVar
 
 from blobkit.errors import ReadFailed
@@ -28,9 +28,10 @@ _LARGEST_BATCH = 8192
 _WAITING_BATCH = 32
 _PROBES = 24
 _LANES = 16
-_WORTH_TIMING = 500
+_WORTH_TIMING = 200
 _READ_CPU_SECONDS = 0.0004
-_FEWEST_IN_FLIGHT = 6
+_LARGE = 1 << 20
+_FEWEST_FOR_SMALL, _FEWEST_FOR_LARGE = 16, 4
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,12 @@ class _Listing:
         """The number of blobs that keeps every lane busy for as long as the largest takes."""
 
     def in_flight(self, store: BlobStore) -> int:
-        """Enough reads to hide a remote store's latency. With a near one, more threads only fight over the GIL."""
+        """Enough reads to hide a remote store's latency. With a near one, large objects need few threads."""
         if store.concurrency == 1 or self.total < _WORTH_TIMING:
             return store.concurrency
-        latency = min(timeit(partial(_size, store, digest), number=1) for digest in self._first[:5])
-        return min(store.concurrency, max(_FEWEST_IN_FLIGHT, int(latency / _READ_CPU_SECONDS)))
+        sizes, seconds = zip(*(_timed_size(store, digest) for digest in self._first[:5]), strict=True)
+        fewest = _FEWEST_FOR_LARGE if sum(sizes) > _LARGE * len(sizes) else _FEWEST_FOR_SMALL
+        return min(store.concurrency, max(fewest, int(min(seconds) / _READ_CPU_SECONDS)))
 
     def _count(self, page: Page) -> Page:
         self._seen += len(page.digests)
@@ -106,6 +108,11 @@ def _size(store: BlobStore, digest: str) -> int:
             found.close()
             return found.length
     return 0
+
+
+def _timed_size(store: BlobStore, digest: str) -> tuple[int, float]:
+    start = perf_counter()
+    return _size(store, digest), perf_counter() - start
 
 
 def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Generator[Part[Result], None, None]:

@@ -1,8 +1,10 @@
 """The fast path, which can only say "good". Everything else is read again by the plain path."""
 
 import re
+import threading
 from collections import deque
 from collections.abc import Hashable, Iterator
+from contextlib import ExitStack, closing
 from functools import lru_cache
 
 from blobkit.errors import InvalidBase64
@@ -22,6 +24,7 @@ _SMALL_AT_ONCE = 64
 _OK, _MEERKAT = Status.OK, Recipe.MEERKAT
 _OTHER = {_MEERKAT: Recipe.META, Recipe.META: _MEERKAT}
 _LIKE_BASE64 = re.compile(rb"[A-Za-z0-9+/=]{16}|[A-Za-z0-9+/=]*\Z")
+_remote_lanes = threading.Semaphore(4)  # Each lane holds a connection, so only this many threads get lanes.
 
 
 def check(store: BlobStore, digests: list[str]) -> list[Verdict]:
@@ -32,11 +35,14 @@ def check(store: BlobStore, digests: list[str]) -> list[Verdict]:
 
 def confirm(store: BlobStore, digests: list[str], engine: Engine | None = None) -> dict[str, Verdict]:
     """The blobs that the fast path proves. By default, the amount of work picks the engine."""
-    run = _Confirming(store, digests)
-    try:
+    with ExitStack() as stack:
+        run = stack.enter_context(closing(_Confirming(store, digests)))
+        if store.concurrency > 1:
+            if _remote_lanes.acquire(blocking=False):
+                stack.callback(_remote_lanes.release)
+            else:
+                engine = engine or OpenSSL()
         run.hash_all(engine or run.suitable_engine())
-    finally:
-        run.close()
     return run.good
 
 
@@ -71,16 +77,14 @@ class _Confirming:
         self._second_guess: dict[str, Recipe] = {}
 
     def suitable_engine(self) -> Engine:
-        """Lanes need many objects at once, which a remote store is too slow to gain from."""
-        if self._store.concurrency > 1:
-            return OpenSSL()
-        self._open_until(_LOOK_AHEAD)
+        """Judged by the first objects. Few of a remote store's are opened ahead, as an idle transfer may be cut."""
+        self._open_until(_LOOK_AHEAD if self._store.concurrency == 1 else 2)
         lengths = [piece.length for _, piece in (*self._small, *self._large)]
         worth = len(lengths) > 1 and sum(lengths) * self._count > _WORTH_LANES * (self._count - len(self._unopened))
         return fastest_engine() if worth or fastest_engine.cache_info().currsize else OpenSSL()
 
     def hash_all(self, engine: Engine) -> None:
-        if not isinstance(engine, OpenSSL) and self._count <= _WORTH_SORTING:
+        if not isinstance(engine, OpenSSL) and self._store.concurrency == 1 and self._count <= _WORTH_SORTING:
             self._put_largest_first(engine)
         while self._large or self._small or self._unopened:
             for message, found in engine.hash_all(self._messages(engine)):
