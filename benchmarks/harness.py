@@ -91,18 +91,23 @@ class Command:
         return Command(("taskset", "-c", min(os.sched_getaffinity(0)), *self.arguments), self.says, self.status)
 
     def peak_mib(self) -> float:
-        """The peak resident sizes of the process and its workers, added up. So shared pages count more than once."""
-        peaks: dict[int, int] = {}
+        """The most that the process and its workers held together, and no less than any one's resident peak."""
+        peak = 0
         with psutil.Popen(list(map(str, self.arguments)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as root:
             while root.poll() is None:
                 with suppress(psutil.Error, OSError):
-                    for process in (root, *root.children(recursive=True)):
-                        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
-                            peaks[process.pid] = int(found[1])
+                    pids = [process.pid for process in (root, *root.children(recursive=True))]
+                    together = sum(_kib(pid, "smaps_rollup", "Pss") for pid in pids)
+                    peak = max(peak, together, *(_kib(pid, "status", "VmHWM") for pid in pids))
                 time.sleep(0.005)
         if root.returncode != self.status:
             raise RuntimeError(f"{self} gave {root.returncode}")
-        return sum(peaks.values()) / 1024
+        return peak / 1024
+
+
+def _kib(pid: int, file: str, field: str) -> int:
+    found = re.search(rf"^{field}:\s*(\d+)", Path(f"/proc/{pid}/{file}").read_text(), re.MULTILINE)
+    return int(found[1]) if found else 0
 
 
 def blobkit(*arguments: object, says: str = "", status: int = 0, setup: str = "") -> Command:
