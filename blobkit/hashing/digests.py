@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 from blobkit.errors import InvalidBase64
 from blobkit.hashing import codec
@@ -47,17 +48,23 @@ class Digests:
 
 
 class _TextHashes:
-    """The text recipes' hashes. A long stream is hashed on a second thread, beside the reading and encoding."""
+    """The text recipes' hashes. A long stream is hashed on a second thread, beside the reading and encoding.
+
+    Not so while other streams are being hashed: their threads already keep the cores busy.
+    """
+
+    _unfinished: "WeakSet[_TextHashes]" = WeakSet()
 
     def __init__(self, preambles: Collection[bytes]) -> None:
         self._hashers = {preamble: hashlib.sha256(preamble) for preamble in preambles}
         self._length = 0
         self._thread: ThreadPoolExecutor | None = None
         self._queued: deque[Future[None]] = deque()
+        self._unfinished.add(self)
 
     def update(self, text: bytes) -> None:
         self._length += len(text)
-        if self._length <= _THREAD_AFTER:
+        if self._thread is None and (self._length <= _THREAD_AFTER or len(self._unfinished) > 1):
             self._hash(text)
             return
         if self._thread is None:
@@ -73,6 +80,7 @@ class _TextHashes:
             hasher.update(text)
 
     def finish(self) -> dict[bytes, str]:
+        self._unfinished.discard(self)
         if self._thread:
             self._thread.shutdown()
         return {preamble: hasher.hexdigest() for preamble, hasher in self._hashers.items()}
