@@ -38,7 +38,7 @@ def _chart(path: Path, rows: Sequence[Row]) -> None:
     axes = figure.subplots()
     labels = [row.work.replace("`", "").removeprefix("verify ") for row in rows]
     axes.bar_label(axes.barh(labels, [row.value for row in rows], color="#3b6ea5"), fmt="%.2fx", padding=3)
-    axes.axvline(1, color="black", linewidth=0.8)
+    axes.axvline(1, color="silver", linewidth=0.8, zorder=0)
     axes.invert_yaxis()
     axes.margins(x=0.1)
     axes.set_xlabel("blobkit verify's speed, where rclone hashsum's is 1")

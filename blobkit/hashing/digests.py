@@ -4,7 +4,7 @@ import hashlib
 from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 from weakref import WeakSet
 
 from blobkit.errors import InvalidBase64
@@ -53,7 +53,7 @@ class _TextHashes:
     Not so while other streams are being hashed: their threads already keep the cores busy.
     """
 
-    _unfinished: "WeakSet[_TextHashes]" = WeakSet()
+    _unfinished: ClassVar["WeakSet[_TextHashes]"] = WeakSet()
 
     def __init__(self, preambles: Collection[bytes]) -> None:
         self._hashers = {preamble: hashlib.sha256(preamble) for preamble in preambles}
