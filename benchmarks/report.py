@@ -1,5 +1,6 @@
 """The results as a table and a chart."""
 
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,10 +17,14 @@ def _time(timing: Timing | None) -> str:
     return f"{time} ({timing.busy_cores:.1f})"
 
 
+def _result(row: Row) -> str:
+    rounded = (math.ceil if row.at_most else math.floor)(100 * row.value) / 100  # Never in blobkit's favour.
+    return f"{rounded:.{0 if 'MiB' in row.unit else 2}f}{row.unit}"
+
+
 def line(row: Row) -> str:
-    value = f"{row.value:.{0 if 'MiB' in row.unit else 2}f}{row.unit}"
     target = "" if row.target is None else f"{'≤ ' * row.at_most}{row.target:g}{'' if row.met else ', **missed**'}"
-    return f"| {row.work} | {_time(row.ours)} | {row.against} | {_time(row.theirs)} | {value} | {target} |"
+    return f"| {row.work} | {_time(row.ours)} | {row.against} | {_time(row.theirs)} | {_result(row)} | {target} |"
 
 
 def write_page(page: Path, setting: str, rows: Sequence[Row]) -> None:
@@ -37,7 +42,7 @@ def _chart(path: Path, rows: Sequence[Row]) -> None:
     figure = Figure(figsize=(9, 1 + 0.32 * len(rows)), layout="constrained")
     axes = figure.subplots()
     labels = [row.work.replace("`", "").removeprefix("verify ") for row in rows]
-    axes.bar_label(axes.barh(labels, [row.value for row in rows], color="#3b6ea5"), fmt="%.2fx", padding=3)
+    axes.bar_label(axes.barh(labels, [row.value for row in rows], color="#3b6ea5"), list(map(_result, rows)), padding=3)
     axes.axvline(1, color="silver", linewidth=0.8, zorder=0)
     axes.invert_yaxis()
     axes.margins(x=0.1)

@@ -92,7 +92,7 @@ def s3(s: Setting) -> Iterator[Row]:
     from servers import minio
 
     for name, layout, recipe, count, size, checkers, target in [
-        ("24,000 x 16 KiB", "meerkat", "meerkat", s.count(24_000), 16 * KIB, 8 * CPUS, 1.5),
+        ("40,000 x 16 KiB", "meerkat", "meerkat", s.count(40_000), 16 * KIB, 8 * CPUS, 1.5),
         ("1,000 x 8 MiB", "meerkat", "meerkat", s.count(1000), 8 * MIB, 2 * CPUS, 1),
     ]:
         with scratch(s.folder) as folder, minio(folder) as server, patch.dict(os.environ, server.environment):
