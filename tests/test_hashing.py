@@ -13,6 +13,7 @@ import blobkit
 from blobkit import BadInput, BlobId, InvalidBase64, InvalidId, Payload, Recipe
 from blobkit.hashing import codec
 from blobkit.hashing.digests import digest
+from blobkit.hashing.payload import CHUNK
 from blobkit.ids import pasted_digest
 
 VECTORS = json.loads((DATA / "vectors.json").read_text())
@@ -48,6 +49,12 @@ def test_no_short_read_changes_an_id(data, most, as_text):
     file = ShortReads(base64.encodebytes(data) if as_text else data, most)
     found = digest(blobkit.stream_payload(file, "image/png", base64=as_text))
     assert (found.meerkat, found.meta) == (content_id(data), raw_id(data))
+
+
+@pytest.mark.parametrize("chunks", [8, 9, 11, 12, 13, 40])
+def test_a_long_stream_may_end_anywhere_in_the_second_threads_work(chunks):
+    data = image(size=chunks * CHUNK + 1)
+    assert digest(Payload.of_bytes("image/png", data)).meerkat == content_id(data)
 
 
 def test_a_file_that_takes_two_threads(tmp_path):

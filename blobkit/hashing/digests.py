@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 ALL_RECIPES = tuple(Recipe)
 _THREAD_AFTER = 2 << 20  # Below this, a second thread costs more than it saves.
-_QUEUED_CHUNKS = 8
+_CHUNKS_IN_A_TASK, _QUEUED_TASKS = 4, 3
 
 
 @dataclass(frozen=True)
@@ -60,29 +60,35 @@ class _TextHashes:
         self._length = 0
         self._thread: ThreadPoolExecutor | None = None
         self._queued: deque[Future[None]] = deque()
+        self._waiting: list[bytes] = []
         self._unfinished.add(self)
 
     def update(self, text: bytes) -> None:
         self._length += len(text)
         if self._thread is None and (self._length <= _THREAD_AFTER or len(self._unfinished) > 1):
-            self._hash(text)
+            self._hash([text])
             return
         if self._thread is None:
             from concurrent.futures import ThreadPoolExecutor
 
             self._thread = ThreadPoolExecutor(1)
-        if len(self._queued) == _QUEUED_CHUNKS:
-            self._queued.popleft().result()
-        self._queued.append(self._thread.submit(self._hash, text))
+        self._waiting.append(text)
+        if len(self._waiting) == _CHUNKS_IN_A_TASK:
+            if len(self._queued) == _QUEUED_TASKS:
+                self._queued.popleft().result()
+            self._queued.append(self._thread.submit(self._hash, self._waiting))
+            self._waiting = []
 
-    def _hash(self, text: bytes) -> None:
-        for hasher in self._hashers.values():
-            hasher.update(text)
+    def _hash(self, texts: list[bytes]) -> None:
+        for text in texts:
+            for hasher in self._hashers.values():
+                hasher.update(text)
 
     def finish(self) -> dict[bytes, str]:
         self._unfinished.discard(self)
         if self._thread:
             self._thread.shutdown()
+            self._hash(self._waiting)
         return {preamble: hasher.hexdigest() for preamble, hasher in self._hashers.items()}
 
 
