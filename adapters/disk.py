@@ -5,7 +5,6 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import IO
 
 from blobkit.hashing.files import StrPath
@@ -13,30 +12,22 @@ from blobkit.hashing.files import StrPath
 _UNSUPPORTED = {errno.EINVAL, errno.ENOTSUP, errno.ENOSYS}
 
 
-@dataclass(frozen=True)
-class Ownership:
-    """What new files and folders take from the folder around them, so that running under sudo locks nobody out."""
+def own_like(model: StrPath, descriptor: int, *, folder: bool = False) -> None:
+    """Give a new file or folder the owner and mode of `model`, so that running under sudo locks nobody out.
 
-    uid: int
-    gid: int
-    mode: int
-
-    @classmethod
-    def of(cls, folder: StrPath) -> "Ownership | None":
-        """None for a folder that everyone shares, such as /tmp."""
-        status = os.stat(folder)
-        shared = status.st_mode & stat.S_ISVTX
-        return None if shared else cls(status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode))
-
-    def give(self, descriptor: int, *, folder: bool = False) -> None:
-        status, mode = os.fstat(descriptor), self.mode if folder else self.mode & 0o666
-        # Only root may give a file away, and some mounts have no owners or modes.
-        if (status.st_uid, status.st_gid) != (self.uid, self.gid):
-            with suppress(PermissionError):
-                os.fchown(descriptor, self.uid if os.geteuid() == 0 else -1, self.gid)
-        if stat.S_IMODE(status.st_mode) != mode:
-            with suppress(PermissionError):
-                os.fchmod(descriptor, mode)
+    Nothing is taken from a folder that everyone shares, such as /tmp.
+    """
+    wanted = os.stat(model)
+    if wanted.st_mode & stat.S_ISVTX:
+        return
+    status, mode = os.fstat(descriptor), stat.S_IMODE(wanted.st_mode) if folder else wanted.st_mode & 0o666
+    # Only root may give a file away, and some mounts have no owners or modes.
+    if (status.st_uid, status.st_gid) != (wanted.st_uid, wanted.st_gid):
+        with suppress(PermissionError):
+            os.fchown(descriptor, wanted.st_uid if os.geteuid() == 0 else -1, wanted.st_gid)
+    if stat.S_IMODE(status.st_mode) != mode:
+        with suppress(PermissionError):
+            os.fchmod(descriptor, mode)
 
 
 @contextmanager
@@ -67,8 +58,7 @@ def make_folder(path: StrPath) -> None:
     with suppress(FileExistsError):
         os.mkdir(path)
     with opened(path, os.O_RDONLY | os.O_DIRECTORY) as descriptor:
-        if owner := Ownership.of(parent):
-            owner.give(descriptor, folder=True)
+        own_like(parent, descriptor, folder=True)
     sync_folder(parent)
 
 
@@ -80,8 +70,8 @@ def replacing(path: StrPath) -> Iterator[IO[bytes]]:
     temporary = os.path.join(folder, f".{os.urandom(16).hex()}.tmp")
     try:
         with open(temporary, "x+b") as file:
-            if os.path.exists(target) and (owner := Ownership.of(target)):
-                owner.give(file.fileno())
+            if os.path.exists(target):
+                own_like(target, file.fileno())
             yield file
             file.flush()
             os.fsync(file.fileno())

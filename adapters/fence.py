@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
-from blobkit.adapters.disk import Ownership, make_folder
+from blobkit.adapters.disk import make_folder, own_like
 from blobkit.errors import MaintenanceFenceHeld, Refused
 from blobkit.hashing.files import StrPath
 
@@ -33,8 +33,8 @@ def _lock_file(path: StrPath) -> Iterator[int]:
     except FileExistsError:
         descriptor, created = os.open(path, os.O_RDONLY | os.O_NONBLOCK), False
     try:
-        if created and (owner := Ownership.of(os.path.dirname(os.path.abspath(path)))):
-            owner.give(descriptor)
+        if created:
+            own_like(os.path.dirname(os.path.abspath(path)), descriptor)
         yield descriptor
     finally:
         os.close(descriptor)

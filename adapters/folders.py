@@ -7,6 +7,7 @@ from pathlib import Path
 from blobkit.deployment import DeploymentKind
 
 REALM_MANIFEST = "realm_manifest.json"
+UPGRADE_JOURNAL = "storage-migrate-native.journal.json"
 SMALL_REALMS = ("meta", "mobkit")
 """The names of the realm inside a Meta state directory."""
 

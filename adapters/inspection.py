@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from blobkit.adapters.folders import REALM_MANIFEST, deployment_kind
+from blobkit.adapters.folders import REALM_MANIFEST, UPGRADE_JOURNAL, deployment_kind
 from blobkit.adapters.sessions.census import check_database
 from blobkit.adapters.sessions.database import FAULTS
 from blobkit.adapters.sessions.homes import Generation, databases, entries, generation, read_file, read_object, realms
@@ -107,7 +107,7 @@ def _check_generation(folder: Path, found: list[Finding]) -> Generation | None:
     except FAULTS:
         return None  # The check of that database says why.
     if layout is Generation.UPGRADING:
-        is_native = (folder / "storage-migrate-native.journal.json").exists()
+        is_native = (folder / UPGRADE_JOURNAL).exists()
         verb = "storage-migrate-native" if is_native else "storage-adopt-predecessor"
         fix = shlex.join(["meta_gateway", verb, "--state-dir", str(folder), "--apply"])
         found.append(Finding(WARNING, "upgrade-unfinished", f"{verb} was begun and not finished", str(folder), fix=fix))

@@ -9,13 +9,12 @@ import os
 import stat
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import islice
 
-from blobkit.adapters.disk import Ownership, make_folder, opened, sync_folder
+from blobkit.adapters.disk import make_folder, opened, own_like, sync_folder
 from blobkit.adapters.fence import shared_fence
-from blobkit.hashing.payload import read_chunks
-from blobkit.store.backend import HEAD, WHOLE, NotAFile, Skimmed
+from blobkit.store.backend import HEAD, WHOLE, NotAFile, Skimmed, copy_into
 
 _READ = os.O_RDONLY | os.O_NONBLOCK  # Opening a FIFO must not wait for a writer.
 _LISTED_AT_ONCE = 200_000
@@ -55,8 +54,7 @@ class _Staged:
     def commit(self, key: str) -> None:
         assert self._path, "a staged file is committed once"
         self._file.flush()
-        if owner := Ownership.of(self._root):
-            owner.give(self._file.fileno())
+        own_like(self._root, self._file.fileno())
         os.fsync(self._file.fileno())
         target = f"{self._root}/{key}"
         try:
@@ -175,19 +173,12 @@ class LocalBackend:
             return
         except OSError:  # A folder, another user's file, or a file system without hard links.
             try:
-                self._copy(key, copy)
+                copy_into(self, self.open(key), copy)  # Unlike a rename, it leaves the original readable.
             except FileNotFoundError:
                 return
             except (NotAFile, PermissionError):
                 os.rename(old, new)
         sync_folder(os.path.dirname(new))
-
-    def _copy(self, key: str, copy: str) -> None:
-        """Unlike a rename, it leaves the original readable until its replacement is there."""
-        with closing(self.open(key)) as original, self.stage() as staged:
-            for chunk in read_chunks(original.read):
-                staged.write(chunk)
-            staged.commit(copy)
 
     def delete(self, key: str) -> None:
         path = f"{self.location}/{key}"

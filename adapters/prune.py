@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from blobkit.adapters.archives import remove, size_of
-from blobkit.adapters.folders import deployment_kind
+from blobkit.adapters.folders import UPGRADE_JOURNAL, deployment_kind
 from blobkit.adapters.stores import open_store, url_scheme
 from blobkit.adapters.targets import open_deployment
 from blobkit.deployment import Deployment, DeploymentKind
@@ -30,7 +30,6 @@ _INNER_FOLDERS = {
     DeploymentKind.REALM: ("memory", "sessions_jsonl", "mobs"),
     DeploymentKind.META: ("agent-memory", "agent-memory-sqlite"),
 }
-_UPGRADE_JOURNAL = "storage-migrate-native.journal.json"
 _FIRST_BOOT = "storage-migrate-native.first-boot.json"
 
 
@@ -142,7 +141,7 @@ def _settle(item: _Found, live: list[Deployment], apply: bool, report: PruneRepo
 
 
 def _in_use(item: _Found, live: list[Deployment]) -> Hold | None:
-    if item.owner and Path(item.owner.location, _UPGRADE_JOURNAL).exists():
+    if item.owner and Path(item.owner.location, UPGRADE_JOURNAL).exists():
         return Hold("Meta's upgrade of this state directory is unfinished")
     if item.name.original == _FIRST_BOOT and item.path.with_name(_FIRST_BOOT).exists():
         return Hold("Meta's first start after its upgrade is still to come")

@@ -15,7 +15,7 @@ from typing import Annotated
 
 import msgspec
 
-from blobkit.adapters.disk import Ownership, make_folder, replacing
+from blobkit.adapters.disk import make_folder, own_like, replacing
 from blobkit.adapters.sessions.database import reading
 from blobkit.errors import BadInput
 from blobkit.sessions.source import Form
@@ -73,7 +73,7 @@ class Journal:
             _back_up(self._folder / entry.file, backup, is_database=entry.form is not Form.SNAPSHOT)
         if not self._path.exists():
             with replacing(self._path) as file:
-                _own_like(self._run_folder, file.fileno())
+                own_like(self._run_folder, file.fileno())
                 file.write(msgspec.json.encode(_Header(VERSION)) + b"\n")
         with open(self._path, "ab") as file:
             file.write(msgspec.json.encode(entry) + b"\n")
@@ -94,7 +94,7 @@ class Journal:
 def _back_up(source: Path, backup: Path, *, is_database: bool) -> None:
     """A copy, never a link: meerkat refuses a database that has two names."""
     with replacing(backup) as file:
-        _own_like(source, file.fileno())
+        own_like(source, file.fileno())
         if is_database:
             with reading(source) as db, closing(sqlite3.connect(file.name)) as copy:
                 copy.execute("PRAGMA journal_mode = OFF")
@@ -102,8 +102,3 @@ def _back_up(source: Path, backup: Path, *, is_database: bool) -> None:
         else:
             with open(source, "rb") as original:
                 shutil.copyfileobj(original, file)
-
-
-def _own_like(path: Path, descriptor: int) -> None:
-    if owner := Ownership.of(path):
-        owner.give(descriptor)

@@ -1,6 +1,5 @@
 """Writing a cure into a runtime store's tables, and taking it out again. The caller holds the transaction."""
 
-import hashlib
 import sqlite3
 import time
 from collections.abc import Callable
@@ -8,9 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from blobkit.adapters.sessions.database import tables
-from blobkit.adapters.sessions.forms import RUNTIME_PREFIX, TABLES, WHOLE_BLOB, Row
-from blobkit.adapters.sessions.homes import is_pinned
+from blobkit.adapters.sessions.forms import RUNTIME_PREFIX, TABLES, WHOLE_BLOB, Row, body_digest, live_tables
 from blobkit.adapters.sessions.ledger import ledger
 from blobkit.cure.chains import Record
 from blobkit.cure.document import cure_document
@@ -46,7 +43,7 @@ class Stored:
 
     def __init__(self, db: sqlite3.Connection, path: Path, session_id: str) -> None:
         self._db, self._id = db, session_id
-        present = tables(db) - ({WHOLE_BLOB.name} if is_pinned(db) else set())
+        present = live_tables(db)
         for form, table in _AUTHORITY.items():
             for key in (RUNTIME_PREFIX + session_id, session_id) if table.name in present else ():
                 if self._first(f"SELECT 1 FROM {table.name} WHERE runtime_id = ?", key):
@@ -104,9 +101,9 @@ class Stored:
         if (cured := cure_document(document, resolve, is_stored=True)) is None:
             return None
         revision, old = self._authority()
-        require_reproduced(_body_digest(compact(document)) == old, "its document's spelling")
+        require_reproduced(body_digest(compact(document)) == old, "its document's spelling")
         body = compact(cured.document)
-        new = _body_digest(body)
+        new = body_digest(body)
 
         def write() -> None:
             self._insert(_BODIES, blob_sha256=new, session_snapshot=body)
@@ -200,7 +197,3 @@ class Stored:
     def _update(self, table: str, key: str, value: str, columns: dict[str, object]) -> None:
         settings = ", ".join(f"{name} = ?" for name in columns)
         self._db.execute(f"UPDATE {table} SET {settings} WHERE {key} = ?", (*columns.values(), value))
-
-
-def _body_digest(body: bytes) -> str:
-    return "row-sha256:" + hashlib.sha256(body).hexdigest()

@@ -4,7 +4,7 @@ import os
 import re
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from tempfile import SpooledTemporaryFile
 from typing import Any, Self
 
@@ -15,8 +15,7 @@ from blobkit.adapters.s3.pace import CONCURRENCY
 from blobkit.adapters.s3.reading import Download, Skim
 from blobkit.adapters.s3.writing import PART, Upload
 from blobkit.errors import BadTarget, faults_as
-from blobkit.hashing.payload import read_chunks
-from blobkit.store.backend import Skimmed, skimmed
+from blobkit.store.backend import Skimmed, copy_into, skimmed
 from blobkit.store.listing import SHARD_NAMES
 
 _BUCKET = re.compile(r"[A-Za-z0-9._-]{1,255}")
@@ -104,10 +103,7 @@ class S3Backend:
             old = self.open(key)
         except FileNotFoundError:
             return
-        with closing(old), self.stage() as new:
-            for chunk in read_chunks(old.read):
-                new.write(chunk)
-            new.commit(copy)
+        copy_into(self, old, copy)
 
     def delete(self, key: str) -> None:
         """One request for each key: some servers refuse the checksum that a batch must carry."""

@@ -78,7 +78,7 @@ class Row:
     def load(self) -> StoredSession:
         if self.table is WHOLE_BLOB:
             digest, body = self._body()
-            if digest != "row-sha256:" + hashlib.sha256(body).hexdigest():
+            if digest != body_digest(body):
                 raise BodyDigestDiffers(f"its body does not hash to {digest}, which the store's authority names")
             return _whole(self, body, Form.WHOLE_BLOB)
         if not self.table.rows:
@@ -153,9 +153,19 @@ class File:
         yield from Walker(str(self.path), self.session_id).document(read_file(self.path))
 
 
+def body_digest(body: bytes) -> str:
+    """What a WholeBlob body is kept under."""
+    return "row-sha256:" + hashlib.sha256(body).hexdigest()
+
+
+def live_tables(db: sqlite3.Connection) -> set[str]:
+    """All but the WholeBlob authority where an upgrade has frozen it."""
+    return tables(db) - ({WHOLE_BLOB.name} if is_pinned(db) else set())
+
+
 def sessions_in(db: sqlite3.Connection, path: Path, seen: set[str]) -> Iterator[Row]:
     """A database's live sessions that are not in `seen`, to which they are added."""
-    present = tables(db) - ({WHOLE_BLOB.name} if is_pinned(db) else set())
+    present = live_tables(db)
     for table in TABLES:
         if table.name in present:
             # A bare id is an old alias of a runtime id, and sorts after it here.

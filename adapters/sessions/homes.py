@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from blobkit.adapters.folders import REALM_MANIFEST, SMALL_REALMS
+from blobkit.adapters.folders import REALM_MANIFEST, SMALL_REALMS, UPGRADE_JOURNAL
 from blobkit.adapters.sessions.database import has_rows, reading
 from blobkit.adapters.sessions.ledger import RETIRED, ledger
 from blobkit.deployment import DeploymentKind
@@ -96,9 +96,7 @@ def is_set_aside(name: str) -> bool:
 def generation(folder: Path) -> Generation:
     """A state directory's layout, as Meta tells it. Raises one of FAULTS if a session database cannot be read."""
     adoption = folder / "meta-adoption.json"
-    if (folder / "storage-migrate-native.journal.json").exists() or (
-        adoption.exists() and _lenient(adoption).get("status") != "complete"
-    ):
+    if (folder / UPGRADE_JOURNAL).exists() or (adoption.exists() and _lenient(adoption).get("status") != "complete"):
         return Generation.UPGRADING
     if any(path.name.startswith("mobkit_") for path in entries(folder, *_SUFFIXES)):
         return Generation.MOBKIT

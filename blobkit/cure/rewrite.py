@@ -8,11 +8,10 @@ from blobkit.cure import chains
 from blobkit.cure.chains import Record
 from blobkit.cure.port import Blocked, require_reproduced
 from blobkit.sessions.revision import hashed_row, revision_of_rows
-from blobkit.transcript.document import Message, compact
+from blobkit.transcript.document import ROLES, Message, compact, stamp
 
 REASON = "blob_digest_migration"
 ACTOR = "blobkit"
-_ROLES = {"system", "user", "block_assistant", "tool_results", "system_notice"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ def audited_rewrite(
     before: Sequence[Message], after: Sequence[Message], history: History | None, updated_at: Record
 ) -> Rewrite:
     """The edge from `before` to `after`, which differ but have one length. Raises Blocked unless `history` fits."""
-    if unknown := {message["role"] for message in before} - _ROLES:
+    if unknown := {message["role"] for message in before} - set(ROLES):
         raise Blocked(f"it has messages of the unknown role {min(unknown)}", "it needs a newer blobkit")
     changed = [index for index, (old, new) in enumerate(zip(before, after, strict=True)) if old != new]
     span = slice(changed[0], changed[-1] + 1)
@@ -63,8 +62,7 @@ def audited_rewrite(
         anchor = {"revision": base_revision, "messages": before, "row_prefix": lineage, "created_at": updated_at}
         graph_prefix = chains.anchored(anchor)
 
-    seconds, nanoseconds = divmod(time.time_ns(), 1_000_000_000)
-    now = {"secs_since_epoch": seconds, "nanos_since_epoch": nanoseconds}
+    now = stamp(time.time_ns())
     commit = {
         "rewrite_generation": rewrites["occurrence_count"] + 1,
         "parent_revision": parent_revision,

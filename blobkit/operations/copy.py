@@ -20,7 +20,7 @@ from blobkit.scan.plan import Plan
 from blobkit.scan.pools import WRITING_THREADS
 from blobkit.scan.verdicts import Status, Verdict, judge
 from blobkit.store.base import BlobStore
-from blobkit.store.listing import Stray, StrayKind
+from blobkit.store.listing import Stray, StrayKind, require_listed, unlisted
 from blobkit.store.meerkat import MeerkatStore
 from blobkit.store.meta import MetaStore
 from blobkit.store.writer import Stored, Writer
@@ -94,7 +94,7 @@ def copy_store(source: BlobStore, destination: BlobStore, plan: Plan | None = No
                 moved = [copier.one(source, *misplaced) for misplaced in _misplaced(part.strays, source)]
                 for outcome in filter(None, [*part.result, *moved]):
                     _record(report, outcome, isinstance(destination, MetaStore))
-                report.problems += (Uncopied(None, Fault.UNREADABLE, detail) for detail in _unlisted(part.strays))
+                report.problems += (Uncopied(None, Fault.UNREADABLE, detail) for detail in unlisted(part.strays))
                 if (unsynced := unsynced + part.count) >= _SYNC_EVERY:
                     writer.sync()
                     unsynced = 0
@@ -110,8 +110,7 @@ def only_copies(source: BlobStore, destination: BlobStore) -> Iterator[BlobId]:
                 raise ReadFailed(verdict.detail)
             if verdict.status is Status.OK or _is_whole(verdict, source):
                 yield verdict.blob_id
-        for detail in _unlisted(part.strays):
-            raise ReadFailed(detail)
+        require_listed(part.strays)
         for blob_id, opened in _misplaced(part.strays, source):
             if judge(destination, blob_id.digest).status is not Status.OK and _proves(blob_id, opened):
                 yield blob_id
@@ -130,10 +129,6 @@ def _proves(blob_id: BlobId, opened: Opener) -> bool:
     with suppress(Corrupt, NotFound), opened() as payload:
         return digest(payload).recipe_of(blob_id) is not None
     return False
-
-
-def _unlisted(strays: list[Stray]) -> list[str]:
-    return [stray.detail for stray in strays if stray.kind is StrayKind.UNLISTED]
 
 
 def _misplaced(strays: list[Stray], source: BlobStore) -> Iterator[tuple[BlobId, Opener]]:

@@ -8,7 +8,7 @@ from blobkit.ids import BlobId
 from blobkit.scan.engine import scan
 from blobkit.scan.plan import Plan
 from blobkit.store.base import BlobStore
-from blobkit.store.listing import Page
+from blobkit.store.listing import require_listed
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def list_blobs(store: BlobStore, plan: Plan | None = None) -> Iterator[Entry]:
     """Every blob, in id order. Raises ReadFailed where a folder cannot be listed."""
     for part in scan(store, _entries, plan):
         yield from part.result
-        Page(0, [], part.strays).listed()
+        require_listed(part.strays)
 
 
 def _entries(store: BlobStore, digests: list[str]) -> list[Entry]:

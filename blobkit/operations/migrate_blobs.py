@@ -21,7 +21,7 @@ from blobkit.scan.plan import Plan
 from blobkit.scan.pools import WRITING_THREADS
 from blobkit.scan.verdicts import Status, Verdict, judge
 from blobkit.store.base import BlobStore
-from blobkit.store.listing import StrayKind
+from blobkit.store.listing import unlisted
 from blobkit.store.meta import MetaStore
 from blobkit.store.values import BlobRef, Proof
 from blobkit.store.writer import Writer
@@ -73,7 +73,7 @@ class Twinning:
         """Find the legacy images and their twins. With `will_write`, twins that must be absent are left to `write`."""
         kinds = set()
         for part in scan(self.store, check, replace(plan, also=list(map(BlobId, filter(is_blob_id, named))))):
-            self.errors += [stray.detail for stray in part.strays if stray.kind is StrayKind.UNLISTED]
+            self.errors += unlisted(part.strays)
             for verdict in part.result:
                 self._note(verdict, named)
                 if verdict.status is Status.OK:
@@ -132,7 +132,7 @@ class Twinning:
         with self.store.writer() as writer:
             writer.keep(twin.new for old, twin in self.twins.items() if old in self._named)
             job = _TwinWriter(writer, absent)
-            parts = (part for part in scan(self.store, job.write, plan))
+            parts = scan(self.store, job.write, plan)
             with closing(parts), closing(job):
                 for part in parts:
                     self._record(part.result)

@@ -96,11 +96,7 @@ class Wanted:
             if self.guess and not candidate.typed:
                 known = Addresses.of_payload("", payload, [*types, *(_NO_SIGNATURE if sniffed == UNKNOWN else ())])
             else:
-                digesters = [Digester(media_type, payload.is_text) for media_type in sorted(types)]
-                for chunk in payload.chunks:
-                    for digester in digesters:
-                        digester.update(chunk)
-                known = Addresses.of("", [digester.finish() for digester in digesters])
+                known = Addresses.under("", payload, sorted(types))
         found = [
             Match(blob_id, recipe, media_type, known.own.size, partial(_retyped, opened, media_type))
             for blob_id, recipe, media_type in known.ids.values()

@@ -14,7 +14,7 @@ from blobkit.scan.tally import Tally
 from blobkit.scan.verdicts import Status, judge
 from blobkit.sessions.source import Reference, ReferenceKind, SessionSource, Unread
 from blobkit.store.base import BlobStore
-from blobkit.store.listing import StrayKind
+from blobkit.store.listing import StrayKind, unlisted
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def verify(
     plan = replace(plan, also=[BlobId(named) for named in holders if is_blob_id(named)])
     outcome = tally_store(deployment.store, plan, checkpoint)
     tally = outcome.tally
-    errors += [stray.detail for stray in tally.strays if stray.kind is StrayKind.UNLISTED]
+    errors += unlisted(tally.strays)
     errors += [outcome.stopped] if outcome.stopped else []
     problems = {problem.blob_id: problem for problem in _problems(deployment.store, plan, tally, holders)}
     counts, ok = Counter(problem.status for problem in problems.values()), sum(tally.recipes.values())

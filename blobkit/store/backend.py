@@ -6,9 +6,11 @@ known.
 """
 
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing
 from functools import partial
 from typing import Protocol
+
+from blobkit.hashing.payload import read_chunks
 
 
 class NotAFile(OSError):
@@ -36,12 +38,12 @@ Skimmed = tuple[bytes, Reader | None]
 
 def skimmed(file: Reader) -> Skimmed:
     """What `skim` gives, from an object that was just opened."""
-    with ExitStack() as closing:
-        closing.callback(file.close)
+    with ExitStack() as stack:
+        stack.callback(file.close)
         if file.size <= WHOLE:
             return b"".join(iter(partial(file.read, WHOLE), b"")), None
         head = file.read(HEAD)
-        closing.pop_all()
+        stack.pop_all()
         return head, file
 
 
@@ -87,3 +89,11 @@ class Backend(Protocol):
 
     def delete(self, key: str, /) -> None:
         """An absent key is ignored."""
+
+
+def copy_into(backend: Backend, original: Reader, key: str) -> None:
+    """Commit an open object's bytes under another key, and close it."""
+    with closing(original), backend.stage() as staged:
+        for chunk in read_chunks(original.read):
+            staged.write(chunk)
+        staged.commit(key)

@@ -41,6 +41,16 @@ class Stray:
         return cls(key, StrayKind.LEFTOVER if _LEFTOVER.search(key) else StrayKind.FOREIGN)
 
 
+def unlisted(strays: Iterable[Stray]) -> list[str]:
+    """Why each folder among them could not be listed."""
+    return [stray.detail for stray in strays if stray.kind is StrayKind.UNLISTED]
+
+
+def require_listed(strays: Iterable[Stray]) -> None:
+    if reasons := unlisted(strays):
+        raise ReadFailed(reasons[0])
+
+
 @dataclass(frozen=True)
 class Page:
     """One shard of a store: the digests of its blobs, sorted, and its strays."""
@@ -51,9 +61,7 @@ class Page:
 
     def listed(self) -> list[str]:
         """The digests, for a caller that ignores strays. Raises ReadFailed if some could not be listed."""
-        for stray in self.strays:
-            if stray.kind is StrayKind.UNLISTED:
-                raise ReadFailed(stray.detail)
+        require_listed(self.strays)
         return self.digests
 
 

@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 
-from blobkit.transcript.document import HISTORY_KEYS, Document, Message
+from blobkit.transcript.document import HISTORY_KEYS, Document, Message, stamp
 from blobkit.transcript.images import objects
 
 _NOT_INHERITED = {
@@ -49,14 +49,14 @@ def broken_tool_calls(messages: Sequence[Message]) -> Iterator[tuple[int, str]]:
 def child_document(source: Document, messages: list[Message]) -> Document:
     """A new session with these messages, as meerkat's `Session::fork_at` makes it."""
     now = time.time_ns()
-    stamp = dict(zip(("secs_since_epoch", "nanos_since_epoch"), divmod(now, 10**9), strict=True))
+    made = stamp(now)
     metadata = {
         key: value
         for key, value in source.get("metadata", {}).items()
         if key not in _NOT_INHERITED and not key.startswith(_CONTEXT_CONTROL)
     }
     usage = {"input_tokens": 0, "output_tokens": 0, "cache_creation_tokens": None, "cache_read_tokens": None}
-    child = source | {"id": _uuid7(now // 10**6), "messages": messages, "created_at": stamp, "updated_at": stamp}
+    child = source | {"id": _uuid7(now // 10**6), "messages": messages, "created_at": made, "updated_at": made}
     child.pop("model_routing_control", None)
     return child | {"metadata": metadata, "usage": usage}
 

@@ -17,7 +17,7 @@ _Value = TypeVar("_Value")
 SIZE_LIMIT = 512 << 20
 DEPTH_LIMIT = 256
 WRITABLE_VERSIONS = (3, 4)
-_ROLES = ("system", "user", "block_assistant", "tool_results", "system_notice")
+ROLES = ("system", "user", "block_assistant", "tool_results", "system_notice")
 HISTORY_GRAPH = "session_transcript_history_state_v1"
 REWRITE_PREFIX = "session_transcript_rewrite_prefix_authority_v1"
 HISTORY_KEYS = (HISTORY_GRAPH, REWRITE_PREFIX, "session_compaction_projection_intents")
@@ -98,8 +98,13 @@ def require_writable(document: Document) -> None:
 def unknown_roles(messages: list[Message]) -> Iterator[tuple[int, str]]:
     """Each message whose role keeps meerkat from loading the session. Its images cannot be found."""
     for index, message in enumerate(messages):
-        if message["role"] not in _ROLES:
-            yield index, f"message {index} has the role {message['role']}, and meerkat's are {', '.join(_ROLES)}"
+        if message["role"] not in ROLES:
+            yield index, f"message {index} has the role {message['role']}, and meerkat's are {', '.join(ROLES)}"
+
+
+def stamp(nanoseconds: int) -> dict[str, int]:
+    """A Unix time as meerkat writes it."""
+    return dict(zip(("secs_since_epoch", "nanos_since_epoch"), divmod(nanoseconds, 10**9), strict=True))
 
 
 def copied(value: _Value) -> _Value:

@@ -49,9 +49,13 @@ class Addresses:
 
     @classmethod
     def of_payload(cls, source: str, payload: Payload, declared: Iterable[str] = ()) -> Self:
-        """Under its own type, the `declared` ones and the usual spellings, from one read in bounded memory."""
-        spellings = dict.fromkeys([payload.media_type, *declared, *_usual_spellings(payload.media_type)])
-        digesters = [Digester(media_type, payload.is_text) for media_type in spellings]
+        """Under its own type, the `declared` ones and the usual spellings."""
+        return cls.under(source, payload, [payload.media_type, *declared, *_usual_spellings(payload.media_type)])
+
+    @classmethod
+    def under(cls, source: str, payload: Payload, media_types: Iterable[str]) -> Self:
+        """Under just these types, from one read in bounded memory. The first counts as its own."""
+        digesters = [Digester(media_type, payload.is_text) for media_type in dict.fromkeys(media_types)]
         for chunk in payload.chunks:
             for digester in digesters:
                 digester.update(chunk)

@@ -11,7 +11,7 @@ from blobkit.scan.fast import check
 from blobkit.scan.plan import Plan
 from blobkit.scan.verdicts import Status
 from blobkit.store.base import BlobStore
-from blobkit.store.listing import StrayKind
+from blobkit.store.listing import unlisted
 
 _CHANGED = "changed"
 _LOOK_AGAIN = 16384
@@ -46,22 +46,22 @@ def check_manifest(store: BlobStore, manifest: Manifest, plan: Plan | None = Non
     """Hash every blob of the store, and find each of the manifest's that has vanished or changed."""
     plan, found, added = whole(plan), Findings(limit), 0
     errors: list[str] = []
-    unlisted: list[Entry] = []
+    unseen: list[Entry] = []
 
     def look_again() -> None:
         """Only a read can show that a blob is gone: its folder may just not have been listed."""
-        by_id = replace(plan, ids=[BlobId(entry.blob_id) for entry in unlisted], progress=None)
-        for then, now in zip(unlisted, _present(store, by_id, errors), strict=True):
+        by_id = replace(plan, ids=[BlobId(entry.blob_id) for entry in unseen], progress=None)
+        for then, now in zip(unseen, _present(store, by_id, errors), strict=True):
             found.add(then.blob_id, *_compared(then, now))
-        unlisted.clear()
+        unseen.clear()
 
     try:
         for then, now in paired(manifest.entries, _present(store, plan, errors)):
             if then and now:
                 found.add(then.blob_id, *_compared(then, now))
             elif then:
-                unlisted.append(then)
-                if len(unlisted) == _LOOK_AGAIN:
+                unseen.append(then)
+                if len(unseen) == _LOOK_AGAIN:
                     look_again()
             elif now and now.status == Status.OK:
                 added += 1
@@ -91,7 +91,7 @@ def check_manifest(store: BlobStore, manifest: Manifest, plan: Plan | None = Non
 
 def _present(store: BlobStore, plan: Plan, errors: list[str]) -> Iterator[Entry]:
     for part in scan(store, _entries, plan):
-        errors += [stray.detail for stray in part.strays if stray.kind is StrayKind.UNLISTED]
+        errors += unlisted(part.strays)
         yield from part.result
 
 

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from blobkit.errors import ReadFailed
 from blobkit.operations.manifest.entries import LISTED, Entry, Finding, Findings, whole
 from blobkit.scan.engine import scan
 from blobkit.scan.plan import Plan
 from blobkit.scan.verdicts import Status, judge
 from blobkit.store.base import BlobStore
-from blobkit.store.listing import StrayKind
+from blobkit.store.listing import StrayKind, require_listed
 
 
 @dataclass(frozen=True)
@@ -40,9 +39,8 @@ def create_manifest(
     """Hash every blob once and write its entry. Raises ReadFailed if any part of the store cannot be listed."""
     found, size, misplaced = Findings(limit), 0, []
     for part in scan(store, _inventory, whole(plan)):
+        require_listed(part.strays)
         for stray in part.strays:
-            if stray.kind is StrayKind.UNLISTED:
-                raise ReadFailed(stray.detail)
             if stray.kind is StrayKind.MISPLACED and judge(store, stray.detail).status is Status.ABSENT:
                 misplaced.append(stray.key)
         for entry in part.result:
