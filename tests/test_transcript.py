@@ -61,3 +61,11 @@ def test_a_placeholder_never_hides_damage(tmp_path):
     flip(plant_images(tmp_path)[0])
     with pytest.raises(blobkit.Corrupt):
         blobkit.hydrate_messages_for_execution(open_store(tmp_path), everywhere(raw_id), placeholders=True)
+
+
+def test_a_gate_opens_each_file_of_a_meta_blob_once(monkeypatch):
+    store, opened = open_store("memory://", "meta"), []
+    blob_id = store.put_image("image/png", b64(image())).blob_id
+    monkeypatch.setattr(store.backend, "open", lambda key, real=store.backend.open: opened.append(key) or real(key))
+    assert blobkit.verify_stored_image_blob(store, blob_id, "image/png").blob_ref.blob_id == blob_id
+    assert opened == [f"meta/{blob_id.digest}.json", f"objects/{blob_id.digest}.bin"]

@@ -105,17 +105,19 @@ class MetaStore(MeerkatStore):
 
     def get_unverified(self, blob_id: str, max_encoded_bytes: int | None = None) -> BlobPayload:
         try:
-            with self.open_unverified(BlobId(blob_id)) as payload:
-                if payload.is_text:
-                    for _ in payload.as_bytes():
-                        pass
-            return super().get_unverified(blob_id, max_encoded_bytes)
+            return self._load(self._open_as_meta, BlobId(blob_id), max_encoded_bytes)
         except InvalidId:
             raise NotFound(blob_id) from None
         except Corrupt as error:
             raise ReadFailed(error.detail) from None
         except InvalidBase64 as error:
             raise ReadFailed(f"invalid legacy blob base64: {error.detail}") from None
+
+    @contextmanager
+    def _open_as_meta(self, blob_id: BlobId) -> Iterator[Payload]:
+        """Meta decodes a fallback file's text as it reads it, so reading raises InvalidBase64 where that fails."""
+        with self.open_unverified(blob_id) as payload:
+            yield Payload(payload.media_type, False, payload.as_bytes())
 
     def slice(self, digest: str) -> Slice | None:
         try:

@@ -80,10 +80,9 @@ def parse_document(data: bytes | bytearray, name: str) -> Document:
     level: list[Any] = [document]
     for _ in range(DEPTH_LIMIT):
         values = (value for node in level for value in (node.values() if isinstance(node, dict) else node))
-        level = [value for value in values if isinstance(value, dict | list)]
-    if level:
-        raise too_deep
-    return dict(document)
+        if not (level := [value for value in values if isinstance(value, dict | list)]):
+            return dict(document)
+    raise too_deep
 
 
 def require_writable(document: Document) -> None:

@@ -88,9 +88,11 @@ def command(
 
 
 def _checkpoint(folder: str | None) -> Checkpoint | None:
+    if folder is None:
+        return None
     from blobkit.adapters.checkpoint import FolderCheckpoint
 
-    return None if folder is None else FolderCheckpoint(folder)
+    return FolderCheckpoint(folder)
 
 
 def _totals(reports: list[VerifyReport], errors: list[str]) -> dict[str, Any]:
