@@ -10,11 +10,11 @@ from pathlib import Path
 
 import msgspec
 
-from blobkit.adapters.folders import REALM_MANIFEST, UPGRADE_JOURNAL, deployment_kind
+from blobkit.adapters.home.layout import REALM_MANIFEST, UPGRADE_JOURNAL, deployment_kind
+from blobkit.adapters.home.leases import leases
 from blobkit.adapters.sessions.census import check_database
 from blobkit.adapters.sessions.database import FAULTS
 from blobkit.adapters.sessions.homes import Generation, databases, entries, generation, read_file, read_object, realms
-from blobkit.adapters.sessions.leases import leases
 from blobkit.deployment import Deployment, DeploymentKind
 from blobkit.errors import describe
 from blobkit.operations import advice

@@ -10,8 +10,8 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from blobkit.adapters import signatures
 from blobkit.adapters.disk import replacing
+from blobkit.adapters.formats import signatures
 from blobkit.errors import BadInput, Refused
 from blobkit.hashing.files import StrPath
 from blobkit.ids import is_blob_id

@@ -7,8 +7,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from blobkit.adapters.archives import remove, size_of
-from blobkit.adapters.folders import UPGRADE_JOURNAL, deployment_kind
+from blobkit.adapters.home.artifacts import remove, size_of
+from blobkit.adapters.home.layout import UPGRADE_JOURNAL, deployment_kind
 from blobkit.adapters.stores import open_store, url_scheme
 from blobkit.adapters.targets import open_deployment
 from blobkit.deployment import Deployment, DeploymentKind

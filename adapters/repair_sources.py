@@ -9,15 +9,15 @@ from pathlib import Path
 
 import msgspec
 
-from blobkit.adapters.folders import deployment_kind
-from blobkit.adapters.local import LocalBackend
+from blobkit.adapters.backends.local import LocalBackend
+from blobkit.adapters.home.layout import deployment_kind
 from blobkit.adapters.stores import url_scheme
 from blobkit.adapters.targets import LOCAL_STORE, open_deployment
 from blobkit.errors import BadTarget, BlobkitError, InvalidBase64, describe
 from blobkit.hashing.files import StrPath, open_file
 from blobkit.hashing.media import UNKNOWN
-from blobkit.operations.repair_matching import Candidate, Origin, Wanted
-from blobkit.operations.repair_sources import Source, embedded, in_deployment
+from blobkit.operations.repair.matching import Candidate, Origin, Wanted
+from blobkit.operations.repair.sources import Source, embedded, in_deployment
 from blobkit.sessions.source import Unread
 from blobkit.store.layouts import stored_layout
 from blobkit.transcript.document import SIZE_LIMIT

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from blobkit.adapters.archives import archive
-from blobkit.adapters.cure.owners import runtimes_excluded
-from blobkit.adapters.realm_snapshot import snapshot
+from blobkit.adapters.home.artifacts import archive
+from blobkit.adapters.home.digests import snapshot
+from blobkit.adapters.home.locks import runtimes_excluded
 from blobkit.deployment import Deployment, DeploymentKind
 from blobkit.errors import BlobkitError, Refused, describe
 from blobkit.hashing.files import StrPath

@@ -5,9 +5,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from blobkit.adapters.folders import deployment_kind
-from blobkit.adapters.local import LocalBackend
-from blobkit.adapters.memory import MemoryBackend
+from blobkit.adapters.backends.local import LocalBackend
+from blobkit.adapters.backends.memory import MemoryBackend
+from blobkit.adapters.home.layout import deployment_kind
 from blobkit.deployment import DeploymentKind
 from blobkit.errors import BadTarget, faults_as
 from blobkit.hashing.files import StrPath
@@ -34,7 +34,7 @@ def open_store(location: StrPath, layout: str | None = None, *, endpoint_url: st
         case "memory":
             return layout_store(MemoryBackend(), layout)
         case "s3":
-            from blobkit.adapters.s3 import S3Backend
+            from blobkit.adapters.backends.s3 import S3Backend
 
             return layout_store(S3Backend.from_url(str(location), endpoint_url), layout)
         case scheme:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from blobkit.adapters.folders import REALM_MANIFEST, SMALL_REALMS, deployment_kind
+from blobkit.adapters.home.layout import REALM_MANIFEST, SMALL_REALMS, deployment_kind
 from blobkit.adapters.stores import open_store, url_scheme
 from blobkit.deployment import Deployment, DeploymentKind
 from blobkit.errors import BadTarget, BlobkitError, describe

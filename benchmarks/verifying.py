@@ -89,7 +89,7 @@ def million(s: Setting) -> Iterator[Row]:
 
 def s3(s: Setting) -> Iterator[Row]:
     """MinIO on loopback, which shares the CPUs with its client."""
-    from servers import minio
+    from support.servers import minio
 
     for name, layout, recipe, count, size, checkers, target in [
         ("40,000 x 16 KiB", "meerkat", "meerkat", s.count(40_000), 16 * KIB, 8 * CPUS, 1.5),

@@ -9,7 +9,7 @@ from blobkit.cli.options import Location, StoreChoice
 from blobkit.cli.output import say
 from blobkit.deployment import Deployment
 from blobkit.errors import BadTarget
-from blobkit.operations.explain.evidence import live
+from blobkit.operations.evidence import live
 from blobkit.sessions.source import Reference
 
 image_file = click.option("--file", type=Location(), metavar="IMAGE", help="A copy of the image. It needs no store.")

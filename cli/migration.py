@@ -6,7 +6,7 @@ from typing import Any
 
 from blobkit.cli.output import counted, say, sized
 from blobkit.operations.migrate import BlockedSession, MigrateReport
-from blobkit.operations.migrate_back import RollbackReport
+from blobkit.operations.migrate.rollback import RollbackReport
 
 _SHOWN = 20
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from blobkit.adapters.folders import REALM_MANIFEST, SMALL_REALMS, UPGRADE_JOURNAL
+from blobkit.adapters.home.layout import REALM_MANIFEST, SMALL_REALMS, UPGRADE_JOURNAL
 from blobkit.adapters.sessions.database import has_rows, reading
 from blobkit.adapters.sessions.ledger import RETIRED, ledger
 from blobkit.deployment import DeploymentKind

@@ -7,11 +7,11 @@ from enum import StrEnum
 
 from blobkit.deployment import Deployment
 from blobkit.errors import BadInput, InvalidId
+from blobkit.hashing.addresses import Address, Addresses
 from blobkit.hashing.files import StrPath
 from blobkit.ids import SCHEME, is_blob_id, pasted_digest
 from blobkit.operations.advice import command
-from blobkit.operations.explain.addresses import Address, Addresses
-from blobkit.operations.explain.evidence import Site
+from blobkit.operations.evidence import Site
 from blobkit.sessions.source import Reference
 from blobkit.store.base import BlobStore
 

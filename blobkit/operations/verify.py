@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from blobkit.deployment import Deployment
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId, is_blob_id
+from blobkit.scan.checkpoint import Checkpoint, tally_store
 from blobkit.scan.plan import Plan
-from blobkit.scan.resuming import Checkpoint, tally_store
 from blobkit.scan.tally import Tally
 from blobkit.scan.verdicts import Status, judge
 from blobkit.sessions.source import Reference, ReferenceKind, SessionSource, Unread

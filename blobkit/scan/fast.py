@@ -12,7 +12,7 @@ from blobkit.hashing import codec
 from blobkit.hashing.media import canonical_media_type
 from blobkit.hashing.recipes import Recipe
 from blobkit.hashing.streams import Engine, OpenSSL, fastest_engine
-from blobkit.scan.message import Message
+from blobkit.scan.stream import Message
 from blobkit.scan.verdicts import Status, Verdict, judge
 from blobkit.store.base import BlobStore
 from blobkit.store.values import Slice

@@ -66,8 +66,8 @@ def create(
       openssl genpkey -algorithm ed25519 -out key.pem
       blobkit manifest create /var/lib/meta -o today.parquet --sign key.pem
     """
+    from blobkit.adapters.formats.signatures import signature_path
     from blobkit.adapters.manifests import new_manifest
-    from blobkit.adapters.signatures import signature_path
 
     found = open_deployment(target, realm=realm, endpoint_url=endpoint_url)
     with new_manifest(output, found.location, key=sign, replace=force) as write, progress("Hashing") as show:

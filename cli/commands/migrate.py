@@ -17,7 +17,7 @@ from blobkit.scan.plan import Plan
 if TYPE_CHECKING:
     from blobkit.adapters.cure import Migration
     from blobkit.operations.migrate import MigrateReport
-    from blobkit.operations.migrate_back import RollbackReport
+    from blobkit.operations.migrate.rollback import RollbackReport
 
 
 def _session_files(command: options.Command) -> options.Command:
@@ -112,7 +112,7 @@ def command(
 def _map_saver(path: str | None) -> Callable[[list["MigrateReport"]], None]:
     """A name that cannot be written is refused before anything changes."""
     from blobkit.adapters.disk import replacing
-    from blobkit.operations.id_map import map_format, write_id_map
+    from blobkit.adapters.formats.id_map import map_format, write_id_map
 
     if path is None:
         return lambda _: None

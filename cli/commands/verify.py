@@ -15,8 +15,8 @@ from blobkit.errors import BadInput, NotFound, ReadFailed
 from blobkit.ids import pasted_digest
 from blobkit.operations import advice
 from blobkit.operations.verify import VerifyReport, verify
+from blobkit.scan.checkpoint import Checkpoint
 from blobkit.scan.plan import Plan, nth_share
-from blobkit.scan.resuming import Checkpoint
 from blobkit.store.listing import SHARDS
 
 _COUNTS = ("checked", "ok", "corrupt", "missing", "unreadable", "legacy", "bytes")
@@ -90,7 +90,7 @@ def command(
 def _checkpoint(folder: str | None) -> Checkpoint | None:
     if folder is None:
         return None
-    from blobkit.adapters.checkpoint import FolderCheckpoint
+    from blobkit.adapters.formats.checkpoint import FolderCheckpoint
 
     return FolderCheckpoint(folder)
 

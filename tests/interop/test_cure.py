@@ -9,10 +9,10 @@ import sys
 import time
 
 import pytest
-from cures import APPLY, WRITTEN, as_cured, bodies, with_legacy_ids
 from gateways import eventually, gateway, upgrade
-from realms import held
 from support import EXPECTED, b64, image, plant, raw_id
+from support.cures import APPLY, WRITTEN, as_cured, bodies, with_legacy_ids
+from support.realms import held
 from upstream import Sessions, UpstreamError
 
 from blobkit.adapters import open_deployment

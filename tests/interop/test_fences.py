@@ -7,7 +7,7 @@ from upstream import Driver, UpstreamError
 
 from blobkit import MaintenanceFenceHeld
 from blobkit.adapters import open_store
-from blobkit.adapters.fence import exclusive_lock
+from blobkit.adapters.home.fences import exclusive_lock
 
 IMAGE = {"media_type": "image/png", "data": b64(PNG)}
 

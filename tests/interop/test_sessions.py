@@ -6,8 +6,8 @@ import threading
 from contextlib import closing
 
 import pytest
-from stored import block, change_body, session_of, sql, user
 from support import EXPECTED, GIF, JPEG, b64, content_id, flip, image, plant, raw_id
+from support.stored import block, change_body, session_of, sql, user
 from upstream import Sessions, UpstreamError
 
 from blobkit.adapters import open_deployment

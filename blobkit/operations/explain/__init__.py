@@ -8,13 +8,13 @@ from typing import IO
 
 from blobkit.deployment import Deployment
 from blobkit.errors import ReadFailed
+from blobkit.hashing.addresses import Addresses
 from blobkit.hashing.files import StrPath
 from blobkit.ids import is_blob_id
 from blobkit.operations.advice import command
+from blobkit.operations.evidence import Ambiguous, Site
 from blobkit.operations.explain import messages
-from blobkit.operations.explain.addresses import Addresses
 from blobkit.operations.explain.blobs import Case, diagnose_blob, diagnose_file
-from blobkit.operations.explain.evidence import Ambiguous, Site
 from blobkit.operations.explain.images import ImageSearch
 from blobkit.operations.explain.logs import Failure, read_log
 from blobkit.operations.explain.mismatch import diagnose_mismatch

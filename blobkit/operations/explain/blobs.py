@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 from blobkit.errors import BlobIdentityMismatch, BlobkitError, MediaTypeMismatch
+from blobkit.hashing.addresses import Address, Addresses
 from blobkit.hashing.media import canonical_media_type, is_image
 from blobkit.hashing.recipes import Recipe
 from blobkit.operations.advice import command
-from blobkit.operations.explain.addresses import Address, Addresses
-from blobkit.operations.explain.evidence import Site, live
+from blobkit.operations.evidence import Site, live
 from blobkit.operations.explain.report import Cause, Diagnosis
 from blobkit.scan.verdicts import Status, Verdict
 from blobkit.sessions.source import Reference

@@ -11,8 +11,8 @@ from blobkit.errors import (
 )
 from blobkit.hashing.media import canonical_media_type, is_image
 from blobkit.ids import BlobId, is_blob_id
+from blobkit.operations.evidence import Site
 from blobkit.operations.explain.blobs import FORK_EARLIER, Case, diagnose_blob, fork_earlier, refusal
-from blobkit.operations.explain.evidence import Site
 from blobkit.operations.explain.logs import Failure
 from blobkit.operations.explain.report import Cause, Diagnosis
 from blobkit.scan.engine import scan

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from blobkit.hashing.addresses import Addresses
 from blobkit.hashing.media import canonical_media_type
 from blobkit.hashing.recipes import Recipe
 from blobkit.operations.advice import command
-from blobkit.operations.explain.addresses import Addresses
+from blobkit.operations.evidence import Site, live
 from blobkit.operations.explain.blobs import LEGACY, Case, as_legacy, diagnose_blob, fork_earlier
-from blobkit.operations.explain.evidence import Site, live
 from blobkit.operations.explain.logs import Failure
 from blobkit.operations.explain.report import Cause, Diagnosis
 from blobkit.scan.verdicts import Status, Verdict

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from blobkit.deployment import Deployment
 from blobkit.errors import BadInput, BlobkitError, CumulativeBudgetExceeded
 from blobkit.operations.advice import command
-from blobkit.operations.explain.evidence import Site
+from blobkit.operations.evidence import Site
 from blobkit.operations.explain.messages import BODY_DIGEST, BUDGET
 from blobkit.operations.explain.report import Cause, Diagnosis
 from blobkit.sessions.history import Wedge, find_wedge

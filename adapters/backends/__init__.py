@@ -1,0 +1,1 @@
+"""Backends move bytes under keys."""

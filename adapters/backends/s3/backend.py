@@ -1,0 +1,117 @@
+"""The backend port on `s3://bucket/prefix`."""
+
+import os
+import re
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from tempfile import SpooledTemporaryFile
+from typing import Any, Self
+
+from blobkit.adapters.backends.s3.clients import Clients, clients_for
+from blobkit.adapters.backends.s3.faults import as_os_errors
+from blobkit.adapters.backends.s3.listing import Walk, folder_names
+from blobkit.adapters.backends.s3.pace import CONCURRENCY
+from blobkit.adapters.backends.s3.reading import Download, Skim
+from blobkit.adapters.backends.s3.writing import PART, Upload
+from blobkit.errors import BadTarget, faults_as
+from blobkit.store.backend import Skimmed, copy_into, skimmed
+from blobkit.store.listing import SHARD_NAMES
+
+_BUCKET = re.compile(r"[A-Za-z0-9._-]{1,255}")
+_ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?(/[^\s@?#]*)?")
+
+
+class S3Backend:
+    """Pickles as its settings, never with credentials: each process finds its own."""
+
+    is_persistent = True
+    concurrency = CONCURRENCY
+
+    def __init__(self, bucket: str, prefix: str = "", endpoint: str | None = None) -> None:
+        self._bucket, self._endpoint = bucket, endpoint
+        self._prefix = f"{prefix.strip('/')}/".lstrip("/")
+        self.location = f"s3://{bucket}/{self._prefix}".rstrip("/")
+        self._built: Clients | None = None
+        self._thread = threading.local()
+
+    @classmethod
+    def from_url(cls, url: str, endpoint_url: str | None = None) -> Self:
+        """The prefix is taken as written, as `aws s3` takes it. Raises BadTarget, which never quotes a password."""
+        bucket, _, prefix = url.partition("://")[2].partition("/")
+        if "@" in bucket or (":" in bucket and "@" in prefix):
+            raise BadTarget("an s3:// URL holds no credentials: use AWS_PROFILE, or AWS_ACCESS_KEY_ID and its secret")
+        if not _BUCKET.fullmatch(bucket):
+            raise BadTarget(f"{url} names no bucket: write s3://BUCKET/PREFIX, and give a server with --endpoint-url")
+        if not prefix.isprintable():
+            raise BadTarget(f"{url} has a character in its prefix that cannot be printed")
+        backend = cls(bucket, prefix, _checked(endpoint_url))
+        with faults_as(BadTarget):
+            # The endpoint that the configuration gives is pinned, so that every worker reads the same server.
+            backend._endpoint = _checked(backend._clients.endpoint)
+        return backend
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._bucket, self._prefix, self._endpoint)
+
+    @property
+    def _clients(self) -> Clients:
+        if self._built is None or self._built.process != os.getpid():
+            try:
+                with as_os_errors(self.location, "list"):
+                    self._built = clients_for(self._endpoint)
+            except ValueError:
+                raise BadTarget("the AWS configuration has a bad endpoint URL, number or credential_process") from None
+        return self._built
+
+    def open(self, key: str) -> Download:
+        return Download(self._clients, self._bucket, self._prefix + key)
+
+    def skim(self, key: str) -> Skimmed:
+        return skimmed(Skim(self._clients, self._bucket, self._prefix + key))
+
+    def names(self, folder: str, start: str = "", stop: str | None = None) -> Iterator[str]:
+        if not folder:
+            return self._root(start, stop)
+        walk: Walk | None = getattr(self._thread, "walk", None)
+        if walk and not walk.is_over and folder in SHARD_NAMES and not start and stop is None:
+            return iter(walk.names(folder))
+        return folder_names(self._clients, self._bucket, f"{self._prefix}{folder}/", start, stop)
+
+    def _root(self, start: str, stop: str | None) -> Iterator[str]:
+        """While a thread goes through the root, the two-digit folders that it opens share one listing."""
+        self._thread.walk = walk = Walk(self._clients, self._bucket, self._prefix)
+        try:
+            yield from folder_names(self._clients, self._bucket, self._prefix, start, stop)
+        finally:
+            walk.is_over = True
+
+    def writing(self) -> AbstractContextManager[None]:
+        """A bucket has no fence."""
+        return nullcontext()
+
+    @contextmanager
+    def stage(self) -> Iterator[Upload]:
+        with SpooledTemporaryFile(PART) as spool:
+            yield Upload(self._clients, self._bucket, self._prefix, spool)
+
+    def sync(self, committed: Collection[str], found: Collection[str]) -> None:
+        """An object is durable before it is visible."""
+
+    def preserve(self, key: str, copy: str) -> None:
+        try:
+            old = self.open(key)
+        except FileNotFoundError:
+            return
+        copy_into(self, old, copy)
+
+    def delete(self, key: str) -> None:
+        """One request for each key: some servers refuse the checksum that a batch must carry."""
+        with suppress(FileNotFoundError), as_os_errors(f"{self.location}/{key}", "delete"):
+            self._clients.plain.delete_object(Bucket=self._bucket, Key=self._prefix + key)
+
+
+def _checked(endpoint: str | None) -> str | None:
+    if endpoint is not None and not _ENDPOINT.fullmatch(endpoint):
+        raise BadTarget("an S3 endpoint is http://HOST[:PORT] or https://HOST[:PORT], without credentials or a query")
+    return endpoint

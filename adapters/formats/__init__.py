@@ -1,0 +1,1 @@
+"""The files that blobkit itself writes for operators, and reads from them."""

@@ -1,0 +1,95 @@
+"""Curing a whole session document: a WholeBlob body or a standalone file."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+from blobkit.errors import Refused
+from blobkit.sessions.history import GRAPH_FORMAT, Graph, find_wedge, is_current, well_formed
+from blobkit.sessions.rewrite import chains
+from blobkit.sessions.rewrite.edge import History, Rewrite, audited_rewrite
+from blobkit.sessions.rewrite.rehome import rehome, require_no_pending_compaction, require_no_realtime_image
+from blobkit.sessions.writer import Blocked, Cure, Resolve, require_reproduced
+from blobkit.transcript.document import (
+    HISTORY_GRAPH,
+    REWRITE_PREFIX,
+    Document,
+    Message,
+    compact,
+    require_writable,
+)
+
+
+@dataclass(frozen=True)
+class CuredDocument:
+    """`parent` is the transcript that the rewrite starts from: the live one, with any wedge healed."""
+
+    document: Document
+    parent: list[Message]
+    cure: Cure
+
+
+def cure_document(document: Document, resolve: Resolve, *, is_stored: bool) -> CuredDocument | None:
+    """The document with content ids alone in its live transcript, or None if it is so already.
+
+    A store needs every change audited. In a file, only the messages that its graph covers are: no digest shows that
+    later ones are spelled as meerkat would hash them, and nothing checks them. Raises Blocked or BadInput.
+    """
+    after, rehomed = rehome(document["messages"], resolve)
+    if not rehomed:
+        return None
+    require_known_envelope(document)
+    metadata = document.get("metadata", {})
+    require_no_realtime_image([compact(metadata.get("realtime_transcript_state"))], rehomed)
+    require_no_pending_compaction(document)
+    graph = metadata.get(HISTORY_GRAPH)
+    with well_formed("the session"):
+        history = None if graph is None else _proven_history(graph)
+        parent = _unwedged(document)
+        cured, revision = document | {"messages": after}, None
+        audited = len(after) if is_stored else history.last_edge["commit"]["messages_after"] if history else 0
+        if parent[:audited] != after[:audited]:
+            rewrite = audited_rewrite(parent[:audited], after[:audited], history, document["updated_at"])
+            keys = {HISTORY_GRAPH: _extended(graph, rewrite), REWRITE_PREFIX: rewrite.edge["rewrite_prefix"]}
+            cured |= {"updated_at": rewrite.commit["committed_at"], "metadata": metadata | keys}
+            revision = rewrite.commit["revision"]
+    return CuredDocument(cured, parent, Cure(rehomed, revision, healed=parent is not document["messages"]))
+
+
+def require_known_envelope(document: Document) -> None:
+    """Raise Blocked for a document or head of a version that is never rewritten."""
+    try:
+        require_writable(document)
+    except Refused as error:
+        reason, _, remedy = str(error).rpartition(": ")
+        raise Blocked(reason, remedy) from None
+
+
+def _proven_history(graph: Graph) -> History:
+    if not is_current(graph):
+        raise Blocked("its history graph has an unknown format", "let a current meerkat load and save it first")
+    start = graph["retired"]["graph_prefix"] if graph.get("retired") else chains.anchored(graph["anchor"])
+    require_reproduced(reduce(chains.after_edge, graph["edges"], start) == graph["graph_prefix"], "its history graph")
+    return History(graph["edges"][-1], graph["graph_prefix"])
+
+
+def _unwedged(document: Document) -> list[Message]:
+    live: list[Message] = document["messages"]
+    if (wedge := find_wedge(document)) is None:
+        return live
+    if wedge.healed is None:
+        raise Blocked(
+            f"it is wedged, and no legacy id is the cause ({wedge.detail})",
+            "re-anchor it with `rkat session repair-wholeblob`, which drops its audit history, and migrate again",
+        )
+    return wedge.healed
+
+
+def _extended(graph: Graph | None, rewrite: Rewrite) -> Graph:
+    end = {
+        "edges": [*(graph["edges"] if graph else []), rewrite.edge],
+        "rewrite_prefix": rewrite.edge["rewrite_prefix"],
+        "graph_prefix": rewrite.graph_prefix,
+    }
+    if graph:
+        return graph | end
+    return {"format": GRAPH_FORMAT["format"], "anchor": rewrite.anchor} | end | GRAPH_FORMAT
