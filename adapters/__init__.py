@@ -1,6 +1,8 @@
-"""The outside world: disks, buckets, locks and databases."""
+"""The outside world: disks, buckets, locks and databases.
 
-from blobkit.adapters.stores import open_store
-from blobkit.adapters.targets import open_deployment, open_deployments
+Each command has its function here, in the modules at the top. It opens what it is given, and calls the operation.
+"""
 
-__all__ = ["open_deployment", "open_deployments", "open_store"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

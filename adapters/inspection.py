@@ -1,31 +1,59 @@
-"""The doctor's checks of a deployment's own files: manifest, ledgers, leases, locks, backups and markers."""
+"""`doctor`, and the facts about a deployment's own files that it judges."""
 
 import os
-import shlex
+import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import product
 from pathlib import Path
+from typing import Unpack
 
 import msgspec
 
-from blobkit.adapters.home.layout import REALM_MANIFEST, UPGRADE_JOURNAL, deployment_kind
+from blobkit.adapters.disk import is_file, names_in, read_file
+from blobkit.adapters.home.generations import generation
+from blobkit.adapters.home.layout import (
+    EVENTS,
+    FENCE,
+    PRESENCE,
+    REALM_DATABASES,
+    REALM_MANIFEST,
+    UPGRADE_JOURNAL,
+    HomeFolder,
+    RealmFolder,
+    entries,
+    home_if_readable,
+    read_leniently,
+)
 from blobkit.adapters.home.leases import leases
-from blobkit.adapters.sessions.census import check_database
-from blobkit.adapters.sessions.database import FAULTS
-from blobkit.adapters.sessions.homes import Generation, databases, entries, generation, read_file, read_object, realms
-from blobkit.deployment import Deployment, DeploymentKind
-from blobkit.errors import describe
-from blobkit.operations import advice
-from blobkit.operations.doctor.report import GET_ACCESS, Finding, Inventory, Severity
-from blobkit.operations.twins import is_archive
+from blobkit.adapters.sessions.database import FAULTS, reading, tables, unread
+from blobkit.adapters.sessions.ledger import DOMAINS, is_pinned, ledger, too_new
+from blobkit.adapters.targets import AnyTargets, Where, folder_of, open_some
+from blobkit.artifacts import ArtifactKind, looks_set_aside
+from blobkit.deployment import Deployment
+from blobkit.errors import Refused, file_faults
+from blobkit.home import DatabaseFacts, Generation, Halt, HomeFacts, Mark, MarkKind, RealmManifest
+from blobkit.operations import doctor as operation
+from blobkit.scan.plan import Plan
+from blobkit.sessions.source import ReadFault, Unread
 
-ERROR, WARNING, INFO = Severity
 
-_NEWEST_MANIFEST = 3
-_MANIFEST_LOCK_SECONDS = 30
-_FIRST_START_SECONDS = 600
+@file_faults()
+def doctor(
+    targets: AnyTargets = None,
+    *,
+    quick: bool = False,
+    fail_on: str = "error",
+    plan: Plan | None = None,
+    **where: Unpack[Where],
+) -> operation.DoctorReport:
+    """Check whole deployments. It changes nothing, takes no fence, and is safe beside a live runtime.
+
+    `quick` hashes no blob. `fail_on` is the least severity that makes the report `failed`.
+    """
+    found = open_some(targets, where)
+    marks = [mark for root in found.roots for mark in _root_marks(Path(root))]
+    return operation.doctor(found, inspect_deployment, quick=quick, fail_on=fail_on, plan=plan, marks=marks)
 
 
 class _Manifest(msgspec.Struct):
@@ -35,137 +63,121 @@ class _Manifest(msgspec.Struct):
     provider: str | None = None
 
 
-def inspect_deployment(deployment: Deployment) -> tuple[Inventory, list[Finding]]:
-    """The doctor's Inspector for folders. It takes no lock, not even to probe one, which could turn a runtime away."""
-    folder, kind = Path(deployment.location), deployment.kind
-    name = deployment.realm or folder.name
-    if kind is DeploymentKind.STORE:
-        return Inventory(name, deployment.location, []), [_blobs_alone(deployment)]
-    found, backend, layout, listed = list[Finding](), None, None, []
-    if kind is DeploymentKind.REALM:
-        backend = _check_manifest(folder / REALM_MANIFEST, found)
-    else:
-        layout = _check_generation(folder, found)
-    try:
-        listed = [check_database(path, deployment, found) for path in databases(folder, kind)]
-    except OSError as error:
-        found.append(_not_read("state-root-unreadable", error))
-    for realm, check in product(realms(folder, kind), (_halts, _leases, _locks, _named_files)):
+def inspect_deployment(deployment: Deployment) -> HomeFacts:
+    """It takes no lock, not even to probe one, which could turn a runtime away."""
+    facts = HomeFacts()
+    if (home := folder_of(deployment)) is None:
+        parent = Path(deployment.location).parent
+        facts.around = str(parent) if parent.is_absolute() and home_if_readable(parent) else None
+        return facts
+    for read in (_read_manifest, _read_generation, _read_databases, _read_halts, _read_leases, _read_marks):
         try:
-            found += check(realm)
+            read(home, facts)
         except OSError as error:
-            found.append(_not_read("state-root-unreadable", error))
-    return Inventory(name, deployment.location, listed, backend, layout), found
+            facts.unlisted.append(unread(Path(error.filename or home.path), error))
+    return facts
 
 
-def inspect_roots(roots: Iterable[Path]) -> Iterator[Finding]:
-    """What folders of realms hold besides realms."""
-    for root in roots:
-        for path in sorted(root.iterdir()):
-            if path.name.startswith(".realm-first-start.") and (age := _age(path)) is not None:
-                severity = WARNING if age > _FIRST_START_SECONDS else INFO
-                yield Finding(severity, "first-start-marker", f"a realm's first start began {age} s ago", str(path))
-            elif is_archive(path.name):
-                yield Finding(INFO, "backup-artifact", f"{path.name} is an archive, and was not checked", str(path))
-
-
-def _blobs_alone(deployment: Deployment) -> Finding:
-    parent, fix = Path(deployment.location).parent, None
-    with suppress(OSError):
-        if parent.is_absolute() and deployment_kind(parent):
-            fix = advice.command("doctor", parent)
-    message = "this is a blob store alone, so no session was checked"
-    return Finding(INFO, "sessions-not-checked", message, deployment.location, fix=fix)
-
-
-def _check_manifest(path: Path, found: list[Finding]) -> str | None:
-    """The realm's backend."""
-    if os.path.lexists(path) and not path.is_file():
-        found.append(Finding(ERROR, "storage-path-wrong-type", f"{path} is not a regular file", str(path)))
-        return None
-    try:
-        manifest = msgspec.json.decode(read_file(path), type=_Manifest)
-    except PermissionError as error:
-        found.append(_not_read("realm-manifest-unreadable", error))
-        return None
-    except FAULTS as error:
-        message, fix = f"the manifest cannot be read: {describe(error)}", "restore it from a backup"
-        found.append(Finding(ERROR, "realm-manifest-unreadable", message, str(path), fix=fix))
-        return None
-    if manifest.manifest_format > _NEWEST_MANIFEST:
-        message = f"the manifest is of format {manifest.manifest_format}, and blobkit knows up to {_NEWEST_MANIFEST}"
-        found.append(Finding(ERROR, "manifest-from-the-future", message, str(path), unchecked=True))
-    if manifest.provider or manifest.backend.startswith("external:"):
-        message = f"{manifest.provider or manifest.backend} keeps this realm's sessions, where blobkit cannot read them"
-        found.append(Finding(INFO, "external-provider-realm", message, str(path), unchecked=True))
-    return manifest.backend
-
-
-def _check_generation(folder: Path, found: list[Finding]) -> Generation | None:
-    try:
-        layout = generation(folder)
-    except FAULTS:
-        return None  # The check of that database says why.
-    if layout is Generation.UPGRADING:
-        is_native = (folder / UPGRADE_JOURNAL).exists()
-        verb = "storage-migrate-native" if is_native else "storage-adopt-predecessor"
-        fix = shlex.join(["meta_gateway", verb, "--state-dir", str(folder), "--apply"])
-        found.append(Finding(WARNING, "upgrade-unfinished", f"{verb} was begun and not finished", str(folder), fix=fix))
-    return layout
-
-
-def _halts(realm: Path) -> Iterator[Finding]:
-    for path in entries(realm / ".rkat" / "events" / ".projection-halts", ".json"):
-        reason = "its marker gives no reason"
-        with suppress(*FAULTS):
-            reason = read_object(path).get("reason", reason)
-        message = f"session {path.stem} cannot resume, as its event log has a hole: {reason}"
-        fix = "stop the writers and restore a verified, complete copy. Deleting the marker would only hide the hole"
-        yield Finding(ERROR, "projection-halted", message, str(path), session_id=path.stem, fix=fix)
-
-
-def _leases(realm: Path) -> Iterator[Finding]:
-    for path, lease in leases(realm):
-        if isinstance(lease, str):
-            message = f"a lease cannot be read, so its holder may be alive: {lease}"
-            yield Finding(WARNING, "unparseable-lease", message, str(path))
+def _read_manifest(home: HomeFolder, facts: HomeFacts) -> None:
+    path = home.path / REALM_MANIFEST
+    if isinstance(home, RealmFolder) and _is_usable(path, facts):
+        try:
+            found = msgspec.json.decode(read_file(path), type=_Manifest)
+        except FileNotFoundError as error:
+            facts.manifest_fault = Unread(str(path), error.strerror or "", fault=ReadFault.UNDECODABLE)
+        except FAULTS as error:
+            facts.manifest_fault = unread(path, error)
         else:
-            message = f"{lease.surface} (pid {lease.pid}) last renewed its lease {lease.age} s ago"
-            severity, code = (INFO, "active-lease") if lease.is_active else (WARNING, "orphaned-lease")
-            yield Finding(severity, code, message, str(path))
+            facts.manifest = RealmManifest(str(path), found.backend, found.manifest_format, found.provider)
 
 
-def _locks(realm: Path) -> Iterator[Finding]:
-    lock = realm / ".realm_manifest.lock"
-    if (age := _age(lock)) is not None and age > _MANIFEST_LOCK_SECONDS:
-        yield Finding(WARNING, "stale-manifest-lock", f"the manifest has been locked for {age} s", str(lock))
-    for name, code in (("hosting", "session-hosting-locks"), ("delivery", "delivery-coordination-files")):
-        if files := entries(realm / name):
-            yield Finding(INFO, code, f"lock files in {name}/, never to be deleted: {len(files)}", str(realm / name))
+def _is_usable(path: Path, facts: HomeFacts) -> bool:
+    """False for a folder, a pipe or a link that leads nowhere."""
+    with suppress(PermissionError):
+        if os.path.lexists(path) and not (os.path.exists(path) and is_file(path)):
+            facts.wrong_types.append(str(path))
+            return False
+    return True
 
 
-def _named_files(realm: Path) -> Iterator[Finding]:
-    for path in (path for below in ("", "memory", "sessions_jsonl", "mobs") for path in entries(realm / below)):
-        if path.name.endswith((".mfence", ".mpresence")):
-            yield Finding(INFO, "maintenance-fence-lock", f"{path.name} is a lock file: never delete it", str(path))
+def _read_generation(home: HomeFolder, facts: HomeFacts) -> None:
+    with suppress(Refused, OSError):  # The check of that database says why.
+        facts.generation = generation(home)
+    if facts.generation is Generation.UPGRADING:
+        is_native = os.path.lexists(home.path / UPGRADE_JOURNAL)
+        facts.unfinished_upgrade = "storage-migrate-native" if is_native else "storage-adopt-predecessor"
+
+
+def _read_databases(home: HomeFolder, facts: HomeFacts) -> None:
+    for path in home.databases():
+        facts.databases.append(found := DatabaseFacts(str(path)))
+        if not _is_usable(path, facts):
+            continue
+        try:
+            with reading(path) as db:
+                _read_database(db, path, found)
+        except FAULTS as error:
+            facts.unread.append(unread(path, error))
+            continue
+        versions = found.versions or {}
+        facts.unread += (Unread(str(path), each, fault=ReadFault.UNKNOWN_SCHEMA) for each in too_new(versions, DOMAINS))
+        found.unknown_domains = [each for each in versions if each.replace("mobkit-", "meta-", 1) not in DOMAINS]
+        if isinstance(home, RealmFolder):
+            expected = REALM_DATABASES.get(path.relative_to(home.path).as_posix(), ())
+            found.absent_domains = [domain for domain in expected if domain not in versions]
+
+
+def _read_database(db: sqlite3.Connection, path: Path, found: DatabaseFacts) -> None:
+    def total(query: str) -> int:
+        return int(db.execute(query).fetchone()[0] or 0)
+
+    present = tables(db)
+    found.versions, found.has_tables = ledger(db), bool(present)
+    if {"sessions", "session_heads"} <= present:
+        shadowed = "sessions WHERE session_id IN (SELECT session_id FROM session_heads)"
+        found.shadowed_bytes = total(f"SELECT sum(length(session_json)) FROM {shadowed}")
+    if "runtime_whole_blob_bodies" in present and is_pinned(db):
+        found.frozen_bytes = total("SELECT sum(length(session_snapshot)) FROM runtime_whole_blob_bodies")
+    if "session_index" in present:
+        indexed = {session_id for (session_id,) in db.execute("SELECT session_id FROM session_index")}
+        files = {file.stem for file in entries(path.parent, ".jsonl")}
+        found.unindexed_files, found.fileless_rows = len(files - indexed), len(indexed - files)
+
+
+def _read_halts(home: HomeFolder, facts: HomeFacts) -> None:
+    for realm in home.realms():
+        for path in entries(realm / EVENTS / ".projection-halts", ".json"):
+            reason = read_leniently(path).get("reason", "its marker gives no reason")
+            facts.halts.append(Halt(str(path), path.stem, str(reason)))
+
+
+def _read_leases(home: HomeFolder, facts: HomeFacts) -> None:
+    facts.leases += (lease for realm in home.realms() for lease in leases(realm))
+
+
+def _read_marks(home: HomeFolder, facts: HomeFacts) -> None:
+    for realm in home.realms():
+        facts.marks += _aged(MarkKind.MANIFEST_LOCK, realm / ".realm_manifest.lock")
+        for kind in (MarkKind.HOSTING_LOCKS, MarkKind.DELIVERY_LOCKS):
+            if files := entries(realm / kind):
+                facts.marks.append(Mark(kind, str(realm / kind), len(files)))
+    for path in (path for folder in home.database_folders() for path in entries(folder)):
+        if path.name.endswith((FENCE, PRESENCE)):
+            facts.marks.append(Mark(MarkKind.FENCE, str(path)))
         elif path.name.endswith(".incarnation-custody"):
-            message = f"{path.name} is a lock file: never delete it"
-            yield Finding(INFO, "mob-incarnation-custody-lock", message, str(path))
-        elif ".pre-" in path.name:
-            yield Finding(INFO, "backup-artifact", f"{path.name} is a backup", str(path))
-        elif ".corrupt-" in path.name:
-            message, fix = f"{path.name} was set aside as corrupt", advice.command("prune", realm)
-            yield Finding(WARNING, "quarantined-index", message, str(path), fix=fix)
+            facts.marks.append(Mark(MarkKind.MOB_CUSTODY, str(path)))
+        elif set_aside := looks_set_aside(path.name):
+            facts.marks.append(
+                Mark(MarkKind.BACKUP if set_aside is ArtifactKind.BACKUP else MarkKind.QUARANTINE, str(path))
+            )
 
 
-def _age(path: Path) -> int | None:
-    try:
-        return int(time.time() - path.lstat().st_mtime)
-    except FileNotFoundError:
-        return None
+def _root_marks(root: Path) -> Iterator[Mark]:
+    for name in names_in(root):
+        if name.startswith(".realm-first-start."):
+            yield from _aged(MarkKind.FIRST_START, root / name)
 
 
-def _not_read(code: str, error: OSError) -> Finding:
-    return Finding(
-        WARNING, code, describe(error), error.filename and str(error.filename), fix=GET_ACCESS, unchecked=True
-    )
+def _aged(kind: MarkKind, path: Path) -> Iterator[Mark]:
+    with suppress(FileNotFoundError):
+        yield Mark(kind, str(path), int(time.time() - path.lstat().st_mtime))

@@ -1,194 +1,214 @@
-"""Finding old maintenance artifacts where rkat and Meta look for them, and deleting those that hold no only copy."""
+"""`prune`: finding maintenance artifacts where rkat and Meta look for them, and what each one holds."""
 
 import os
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Unpack
 
-from blobkit.adapters.home.artifacts import remove, size_of
-from blobkit.adapters.home.layout import UPGRADE_JOURNAL, deployment_kind
-from blobkit.adapters.stores import open_store, url_scheme
-from blobkit.adapters.targets import open_deployment
-from blobkit.deployment import Deployment, DeploymentKind
-from blobkit.errors import BadTarget, BlobkitError, describe
-from blobkit.hashing.files import StrPath
-from blobkit.operations import advice
-from blobkit.operations.prune import (
-    DEFAULT_AGE_DAYS,
-    Action,
-    Artifact,
-    ArtifactKind,
-    ArtifactName,
-    Hold,
-    PruneReport,
-    blob_hold,
+from blobkit.adapters.backends import url_scheme
+from blobkit.adapters.disk import is_file, is_folder, names_in, walk
+from blobkit.adapters.home import artifacts
+from blobkit.adapters.home.layout import (
+    FIRST_BOOT,
+    SESSION_DATABASES,
+    SQLITE_SIBLINGS,
+    UPGRADE_JOURNAL,
+    MetaFolder,
+    home_at,
 )
+from blobkit.adapters.search import Search, is_store
+from blobkit.adapters.sessions import DatabaseSessions
+from blobkit.adapters.targets import (
+    LOCAL_STORE,
+    AnyTargets,
+    Where,
+    default_targets,
+    deployment_in,
+    folder_of,
+    open_deployments,
+    open_store,
+)
+from blobkit.artifacts import ArtifactKind, ArtifactName, is_artifact
+from blobkit.deployment import Deployment, DeploymentKind, Omission, Targets
+from blobkit.errors import BadInput, BadTarget, Incomplete, describe, file_faults
+from blobkit.hashing.files import StrPath
+from blobkit.hashing.media import UNKNOWN, sniff_media_type
+from blobkit.operations import prune as operation
+from blobkit.operations.advice import flags
+from blobkit.operations.prune import DEFAULT_AGE_DAYS, PruneReport, Pruning
+from blobkit.reports import Mode
 
-_INNER_FOLDERS = {
-    DeploymentKind.REALM: ("memory", "sessions_jsonl", "mobs"),
-    DeploymentKind.META: ("agent-memory", "agent-memory-sqlite"),
-}
-_FIRST_BOOT = "storage-migrate-native.first-boot.json"
-
-
-@dataclass(frozen=True)
-class _Found:
-    """`owner` is the live deployment that the artifact lies in."""
-
-    path: Path
-    name: ArtifactName
-    owner: Deployment | None
-
-
-def swept_roots(target: StrPath) -> list[Path]:
-    """The deployment or folders of deployments that a target names. Raises BadTarget for any other folder."""
-    path = Path(os.path.abspath(target))
-    if url_scheme(target) or not os.fspath(target) or not path.is_dir():
-        raise BadTarget(f"{os.fspath(target)}: no such folder")
-    if ArtifactName.parse(path.name):
-        raise BadTarget(f"{path} is itself an archive: name the folder that holds it")
-    if deployment_kind(path):
-        return [path]
-    folders = [path, path / ".rkat" / "realms", *[path / "realms"] * (path.name in (".rkat", "meerkat"))]
-    if roots := [folder for folder in folders if folder.is_dir() and _is_root(folder)]:
-        return roots
-    raise BadTarget(f"{path} holds no realm or state directory, so nothing in it is pruned")
+_HEAD = 8192
+_SQLITE = b"SQLite format 3\0"
 
 
-def _is_root(folder: Path) -> bool:
-    """It holds a deployment, live or archived, or nothing but what deployments leave."""
-    children = list(folder.iterdir())
-    visible = [child.name for child in children if not child.name.startswith(".") or child.name == ".rkat"]
-    return any(map(_kind, children)) or all(map(ArtifactName.parse, visible))
-
-
-def _kind(folder: Path) -> DeploymentKind | None:
-    with suppress(PermissionError):
-        return deployment_kind(folder)
-    return None
-
-
+@file_faults()
 def prune(
-    targets: Sequence[StrPath],
+    targets: AnyTargets = None,
     *,
     older_than_days: int = DEFAULT_AGE_DAYS,
-    realm: str | None = None,
+    discard: Sequence[StrPath] = (),
     apply: bool = False,
+    **where: Unpack[Where],
 ) -> PruneReport:
-    """List the artifacts under the targets, and with `apply` delete the old ones. Raises BadTarget before that.
+    """List the artifacts under the targets, and with `apply` delete those that are old and hold no only copy.
 
-    An archive stays while it holds a good blob that no live copy of its realm, among the targets, can prove.
+    `discard` names artifacts whose sessions may be lost. Raises BadTarget before anything is deleted.
     """
-    roots = list({root.resolve(): root for target in targets for root in swept_roots(target)}.values())
-    report = PruneReport("apply" if apply else "dry_run", list(map(str, roots)), older_than_days)
-    folders = {folder.resolve(): folder for root in roots for folder in _live_folders(root)}
-    live = list(map(open_deployment, folders.values()))
-    chosen = [each for each in live if realm in (None, each.realm, Path(each.location).name)]
-    found = [item for root in roots if not _kind(root) for item in _artifacts(root, None, report)]
-    found = [item for item in found if realm in (None, item.name.original)]
-    if realm and not (found or chosen):
+    realm = where.pop("realm", None)
+    found = _open(targets, where)
+    found.options += tuple(map(str, flags(realm=realm)))
+    named = [each.location for each in found.deployments if os.path.dirname(each.location) not in found.roots]
+    report = PruneReport(Mode.of(apply), [*found.roots, *named], older_than_days, errors=found.unsearched)
+    links = cache(lambda: {k: v for live in found.deployments for k, v in artifacts.links_below(live.location).items()})
+    in_roots = [each for root in found.roots for each in _artifacts(Path(root), None, links, report)]
+    candidates = [each for each in in_roots if realm in (None, each.name.original)]
+    owners = [each for each in found.deployments if realm in (None, each.realm, Path(each.location).name)]
+    if realm and not (candidates or owners):
         raise BadTarget(f"there is no realm {realm} in {', '.join(report.swept_roots)}")
-    for owner in chosen:
-        for inner in ("", *_INNER_FOLDERS[owner.kind]):
-            found += _artifacts(Path(owner.location, inner), owner, report)
-    for item in found:
-        age, size = item.name.age_days(time.time()), size_of(item.path)
-        action, hold = (Action.KEPT, None) if age < older_than_days else _settle(item, live, apply, report)
-        reason, rescue = (hold.reason, hold.rescue) if hold else (None, None)
-        report.artifacts.append(Artifact(str(item.path), item.name.kind, size, age, action, reason, rescue))
-    return report
+    for owner in owners:
+        if home := folder_of(owner):
+            candidates += (
+                each for folder in home.database_folders() for each in _artifacts(folder, owner, links, report)
+            )
+    given_up = [_candidate_at(path, candidates) for path in ([discard] if isinstance(discard, str) else discard)]
+    return operation.prune(candidates, Pruning(found, older_than_days, given_up, apply), report)
 
 
-def _live_folders(root: Path) -> list[Path]:
-    folders = [root] if _kind(root) else sorted(root.iterdir())
-    return [folder for folder in folders if not ArtifactName.parse(folder.name) and _kind(folder)]
+def _open(targets: AnyTargets, where: Where) -> Targets:
+    if not targets:
+        targets = [root for root in default_targets(where.get("context_root")) if root != LOCAL_STORE]
+        if not targets:
+            raise BadTarget(f"{LOCAL_STORE} is a bare blob store, and has nothing to prune: name a folder of realms")
+    for name in targets if isinstance(targets, list | tuple) else [targets]:
+        if isinstance(name, str) and url_scheme(name):
+            raise BadTarget(f"{name}: no such folder")
+    found = open_deployments(targets, roots_suffice=True, **where)
+    if found.errors:
+        raise BadTarget(found.errors[0])
+    for path in [*found.roots, *(each.location for each in found.deployments)]:
+        if is_artifact(os.path.basename(path)):
+            raise BadTarget(f"{path} is itself an archive: name the folder that holds it")
+    if store := next((each for each in found.deployments if each.home is None), None):
+        raise BadTarget(f"{store.location} holds no realm or state directory, so nothing in it is pruned")
+    return found
 
 
-def _artifacts(folder: Path, owner: Deployment | None, report: PruneReport) -> Iterator[_Found]:
+def _candidate_at(path: StrPath, candidates: list["_Artifact"]) -> str:
+    real = os.path.join(os.path.realpath(Path(path).absolute().parent), Path(path).name)
+    for each in candidates:
+        if real == os.path.join(os.path.realpath(each.file.parent), each.file.name):
+            return each.path
+    raise BadInput(f"--discard {os.fspath(path)} is none of the artifacts of these targets")
+
+
+_Links = Callable[[], dict[str, list[Path]]]
+
+
+def _artifacts(folder: Path, owner: Deployment | None, links: _Links, report: PruneReport) -> Iterator["_Artifact"]:
     """Folders count only in a root and at the top of a state directory. Only a regular file is a quarantine."""
-    folders_too = owner is None or (owner.kind is DeploymentKind.META and folder == Path(owner.location))
-    if not folder.is_dir() or (owner and folder.is_symlink() and folder != Path(owner.location)):
+    is_top = owner is not None and folder == Path(owner.location)
+    if owner and not is_top and os.path.islink(folder):
         return
+    folders_too = owner is None or (is_top and isinstance(folder_of(owner), MetaFolder))
     try:
-        for path in sorted(folder.iterdir()):
-            if name := ArtifactName.parse(path.name):
-                is_file = path.is_file() and not path.is_symlink()
-                if is_file or (name.kind is ArtifactKind.BACKUP and (folders_too or not path.is_dir())):
-                    yield _Found(path, name, owner)
+        for entry in (names := names_in(folder)):
+            if (name := ArtifactName.parse(entry)) and not _is_sibling(entry, names):
+                path = folder / entry
+                is_link = os.path.islink(path)
+                if (not is_link and is_file(path)) or (
+                    name.kind is ArtifactKind.BACKUP and (folders_too or not os.path.isdir(path))
+                ):
+                    yield _Artifact(path, name, owner, links)
     except OSError as error:
         report.errors.append(describe(error))
 
 
-def _settle(item: _Found, live: list[Deployment], apply: bool, report: PruneReport) -> tuple[Action, Hold | None]:
-    with ExitStack() as fences:
-        try:
-            if apply and item.owner:
-                fences.enter_context(item.owner.store.writer())
-            if hold := _in_use(item, live) or _only_copy(item, live, fences if apply else None, report):
-                return Action.KEPT, hold
-        except (BlobkitError, OSError) as error:
-            report.errors.append(f"{item.path} was kept: {describe(error)}")
-            return Action.KEPT, Hold(describe(error))
-        try:
-            if apply:
-                remove(item.path)
-        except OSError as error:
-            report.errors.append(f"{item.path} could not be deleted: {describe(error)}")
-            return Action.DELETE_FAILED, None
-    return Action.DELETED if apply else Action.WOULD_DELETE, None
+def _is_sibling(name: str, names: list[str]) -> bool:
+    """A backup's WAL is a part of it, and shares its fate."""
+    return any(name.endswith(suffix) and name.removesuffix(suffix) in names for suffix in SQLITE_SIBLINGS)
 
 
-def _in_use(item: _Found, live: list[Deployment]) -> Hold | None:
-    if item.owner and Path(item.owner.location, UPGRADE_JOURNAL).exists():
-        return Hold("Meta's upgrade of this state directory is unfinished")
-    if item.name.original == _FIRST_BOOT and item.path.with_name(_FIRST_BOOT).exists():
-        return Hold("Meta's first start after its upgrade is still to come")
-    for each in live if item.path.is_dir() else ():
-        places = [Path(each.location), *Path(each.location).glob("*"), *Path(each.store.location).glob("*")]
-        real = item.path.resolve()
-        if link := next((p for p in places if p != item.path and p.resolve().is_relative_to(real)), None):
-            return Hold(f"{link} leads into it")
-    return None
+@dataclass(frozen=True)
+class _Artifact:
+    file: Path
+    name: ArtifactName
+    owner: Deployment | None
+    links: _Links
+
+    @property
+    def path(self) -> str:
+        return str(self.file)
+
+    def measure(self) -> artifacts.Measure:
+        return artifacts.measure(self.file)
+
+    def needed_for(self) -> str | None:
+        if self.owner and os.path.lexists(Path(self.owner.location, UPGRADE_JOURNAL)):
+            return "Meta's upgrade of this state directory is unfinished"
+        if self.name.original == FIRST_BOOT and os.path.lexists(self.file.with_name(FIRST_BOOT)):
+            return "Meta's first start after its upgrade is still to come"
+        link = artifacts.leading_into(self.file, self.links())
+        return link and f"{link} leads into it"
+
+    def contents(self) -> list[Deployment]:
+        if os.path.islink(self.file):
+            return []
+        if not is_folder(self.file):
+            has_sessions = self.name.original in SESSION_DATABASES and _head(self.file).startswith(_SQLITE)
+            return [_database(self.file)] if has_sessions else []
+        if home := home_at(self.file):
+            search = Search(homes=[home])
+        elif is_store(self.file):
+            search = Search(stores=[self.file])
+        else:
+            (search := Search(enters_archives=True)).below(self.file)
+        if unsearched := [each for each in search.passed_over if each.reason is Omission.UNSEARCHED]:
+            raise Incomplete(str(unsearched[0]))
+        found = [deployment_in(home) for home in search.homes] + [
+            Deployment.of(open_store(each)) for each in search.stores
+        ]
+        found = [each for each in found if Path(each.location).resolve().is_relative_to(self.file.resolve())]
+        own = {str(path) for home in search.homes for path in home.session_files()}
+        others = (each for each in self._files() if each not in own and _may_hold_sessions(each))
+        return found + [_database(Path(each)) for each in others]
+
+    def is_orphan(self) -> bool:
+        if os.path.islink(self.file) or os.path.exists(self.file.with_name(self.name.original)):
+            return False
+        if self.name.kind is ArtifactKind.QUARANTINE and self.name.original == "session_index.sqlite3":
+            return False  # The runtime makes the index anew.
+        known = tuple(each.location for each in self.contents())
+        return any(_is_data(_head(path)) for path in self._files() if not path.startswith(known))
+
+    def _files(self) -> Iterator[str]:
+        if not is_folder(self.file):
+            return iter([self.path])
+        return (entry.path for entry in walk(self.file) if entry.is_file(follow_symlinks=False))
+
+    def remove(self) -> None:
+        artifacts.remove(self.file)
+        for suffix in SQLITE_SIBLINGS:
+            Path(self.path + suffix).unlink(missing_ok=True)
 
 
-def _only_copy(item: _Found, live: list[Deployment], fences: ExitStack | None, report: PruneReport) -> Hold | None:
-    """With `fences`, the live blobs that replace the archive's are made durable, and their fence is kept."""
-    if not (archive := _archived(item.path)):
-        return None
-    heirs = [each for each in live if _succeeds(each, archive, item)]
-    holds = []
-    for heir in heirs:
-        writer = fences.enter_context(heir.store.writer()) if fences else None
-        if hold := blob_hold(archive, heir):
-            holds.append(hold)
-            continue
-        if writer:
-            writer.keep(archive.store.ids())
-            writer.sync()
-        return None
-    if holds or not blob_hold(archive, Deployment.of(open_store("memory://"))):
-        return next(iter(holds), None)
-    reason = f"it holds good blobs, and no live copy of {archive.realm or item.name.original} is among the targets"
-    return Hold(reason, advice.command("prune", *report.swept_roots, "LIVE_ROOT"))
+def _database(path: Path) -> Deployment:
+    return Deployment(str(path), DeploymentKind.STORE, open_store("memory://"), DatabaseSessions(path))
 
 
-def _archived(path: Path) -> Deployment | None:
-    """The deployment or blob store that an artifact is, if it is one."""
-    if path.is_symlink() or not path.is_dir():
-        return None
-    if deployment_kind(path):
-        return open_deployment(path)
-    try:
-        return Deployment(str(path), DeploymentKind.STORE, open_store(path))
-    except BadTarget as error:
-        if error.__cause__:
-            raise
-        return None
+def _may_hold_sessions(path: str) -> bool:
+    return os.path.basename(path).startswith(SESSION_DATABASES) and _head(path).startswith(_SQLITE)
 
 
-def _succeeds(live: Deployment, archive: Deployment, item: _Found) -> bool:
-    if archive.realm and archive.realm == live.realm:
-        return True
-    return live is item.owner or Path(live.location) == item.path.with_name(item.name.original)
+def _head(path: StrPath) -> bytes:
+    if not is_file(path):
+        return b""
+    with open(path, "rb") as file:
+        return file.read(_HEAD)
+
+
+def _is_data(head: bytes) -> bool:
+    """A database, an archive, an image or a session, and not a marker that an upgrade left."""
+    return sniff_media_type(head) != UNKNOWN or b'"messages"' in head or b'"media_type"' in head

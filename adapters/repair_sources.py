@@ -1,115 +1,74 @@
-"""What `repair --from` takes: stores, deployments, archives, a continuity mirror, image files and folders of them."""
+"""`repair`, and opening the sources that it is given."""
 
-import codecs
+import glob
 import os
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 from functools import partial
 from pathlib import Path
+from typing import Unpack
 
-import msgspec
-
-from blobkit.adapters.backends.local import LocalBackend
-from blobkit.adapters.home.layout import deployment_kind
-from blobkit.adapters.stores import url_scheme
-from blobkit.adapters.targets import LOCAL_STORE, open_deployment
-from blobkit.errors import BadTarget, BlobkitError, InvalidBase64, describe
-from blobkit.hashing.files import StrPath, open_file
-from blobkit.hashing.media import UNKNOWN
-from blobkit.operations.repair.matching import Candidate, Origin, Wanted
-from blobkit.operations.repair.sources import Source, embedded, in_deployment
-from blobkit.sessions.source import Unread
-from blobkit.store.layouts import stored_layout
-from blobkit.transcript.document import SIZE_LIMIT
-
-_MIRROR, _MIRROR_ROW = "blobs.jsonl", b'{"blob_id"'
-_HEAD = 8192
-_Found = Iterator[Candidate | Unread]
+from blobkit.adapters.backends import url_scheme
+from blobkit.adapters.disk import is_file, is_folder, status_of
+from blobkit.adapters.formats.image_files import files_under
+from blobkit.adapters.targets import Target, Where, listed_targets, open_deployment
+from blobkit.deployment import Deployment
+from blobkit.errors import BadInput, BadTarget, file_faults
+from blobkit.ids import BlobId, pasted_digest
+from blobkit.operations import repair as operation
+from blobkit.operations.advice import command, flags
+from blobkit.operations.repair import RepairReport
+from blobkit.operations.repair.sources import Source, in_deployment
+from blobkit.scan.plan import Plan
+from blobkit.store.base import BlobStore
 
 
-def open_source(location: StrPath, *, endpoint_url: str | None = None) -> Source:
+@file_faults()
+def repair(
+    target: Target,
+    sources: Target | Iterable[Target | Source] = (),
+    *,
+    ids: Collection[str] = (),
+    apply: bool = False,
+    plan: Plan | None = None,
+    **where: Unpack[Where],
+) -> RepairReport:
+    """Restore missing and corrupt blobs from the target itself and from `sources`. It is a dry run unless `apply`.
+
+    `ids` are blobs that should be there although no session refers to them.
+    """
+    deployment = open_deployment(target, **where)
+    given: list[Target | Source] = [*listed_targets(sources)]  # type: ignore[arg-type]
+    opened = [each if callable(each) else open_source(each, endpoint_url=where.get("endpoint_url")) for each in given]
+    report = operation.repair(deployment, opened, list(map(_whole_id, ids)), plan or Plan(), apply=apply)
+    again = [
+        "repair",
+        deployment,
+        *flags(from_=[each for each in given if isinstance(each, str | os.PathLike)], id=list(ids)),
+    ]
+    if report.unrecoverable:
+        archives = [] if given else sorted(glob.glob(f"{glob.escape(report.target)}.pre-*"))
+        report.next_steps.append(command(*again, *flags(from_=archives or "BACKUP_OR_IMAGE_FOLDER")))
+    if report.errors if apply else report.restored:
+        report.next_steps.append(command(*again, "--apply"))
+    elif report.restored and not report.unrecoverable:
+        report.next_steps.append(command("doctor" if deployment.sessions else "verify", deployment))
+    return report
+
+
+def _whole_id(text: str) -> BlobId:
+    if len(digest := pasted_digest(text)) < 64:
+        raise BadInput(f"--id needs all 64 digits, as only they can prove a blob: {text}")
+    return BlobId.of(digest)
+
+
+@file_faults()
+def open_source(location: Target, *, endpoint_url: str | None = None) -> Source:
     """A source for `repair`. Raises BadTarget if there is nothing at the location. It is only ever read."""
-    if url_scheme(location):
+    if isinstance(location, Deployment | BlobStore) or url_scheme(location):
         return partial(in_deployment, open_deployment(location, endpoint_url=endpoint_url))
     path = Path(os.path.abspath(location))
-    if not os.fspath(location) or not path.exists():
+    if not os.fspath(location) or not status_of(path):
         raise BadTarget(f"{os.fspath(location)}: no such file or folder")
-    if not (path.is_dir() or path.is_file()):
+    if not (is_folder(path) or is_file(path)):
         raise BadTarget(f"{os.fspath(location)} is no regular file or folder: save it to a file first")
-    return partial(_under, path)
-
-
-def _under(top: Path, wanted: Wanted) -> _Found:
-    """Everything below a path, each folder once even where links loop."""
-    pending, seen = [top], set()
-    while pending:
-        path = pending.pop()
-        try:
-            if path.is_file():
-                yield from _in_file(path)
-            elif path.is_dir() and (real := os.path.realpath(path)) not in seen:
-                seen.add(real)
-                if deployment_kind(path):
-                    yield from in_deployment(open_deployment(path), wanted)
-                    continue
-                if is_store := _is_store(path):
-                    yield from in_deployment(open_deployment(path), wanted)
-                children = sorted(filter(_is_searched, path.iterdir()), reverse=True)
-                pending += (child for child in children if child.is_file() or not is_store)
-        except (BlobkitError, OSError) as error:
-            yield Unread(str(path), getattr(error, "strerror", None) or describe(error))
-
-
-def _is_store(folder: Path) -> bool:
-    with suppress(BadTarget):
-        return stored_layout(LocalBackend(str(folder))) is not None
-    return False
-
-
-def _is_searched(path: Path) -> bool:
-    """Keys and tokens live in hidden folders and under these names, and are never opened."""
-    name = path.name.lower()
-    return name in (".rkat", LOCAL_STORE) or not name.startswith((".", "credentials"))
-
-
-def _in_file(path: Path) -> _Found:
-    with open(path, "rb") as file:
-        text = file.read(_HEAD).removeprefix(codecs.BOM_UTF8).lstrip()
-    if path.name == _MIRROR or text.startswith(_MIRROR_ROW):
-        yield from _in_mirror(path)
-        return
-    yield Candidate(Origin.FILE, str(path), partial(open_file, path), typed=False)
-    if text.startswith(b"{") and path.stat().st_size <= SIZE_LIMIT:
-        with suppress(ValueError, RecursionError):
-            yield from embedded(_parse(path.read_bytes()), Origin.FILE, str(path))
-    elif _is_saved_base64(path):
-        yield Candidate(Origin.FILE, str(path), partial(open_file, path, base64=True), typed=False)
-
-
-def _is_saved_base64(path: Path) -> bool:
-    """Only a known signature or a data URL shows that text was meant to be decoded."""
-    with suppress(InvalidBase64), open_file(path, base64=True) as payload:
-        return payload.media_type != UNKNOWN
-    return False
-
-
-def _in_mirror(path: Path) -> _Found:
-    with open(path, "rb") as file:
-        for number, line in enumerate(iter(partial(file.readline, SIZE_LIMIT + 1), b""), 1):
-            where = f"{path}:{number}"
-            if len(line) > SIZE_LIMIT:
-                yield Unread(where, f"the line is over the limit of {SIZE_LIMIT >> 20} MiB, so the rest was not read")
-                return
-            if line.removeprefix(codecs.BOM_UTF8).strip():
-                try:
-                    rows = list(embedded(_parse(line), Origin.MIRROR, where))
-                except (ValueError, RecursionError) as error:
-                    yield Unread(where, f"not a row of UTF-8 JSON: {error}")
-                else:
-                    yield from rows
-                    if not rows:
-                        yield Unread(where, "the row has no media_type and data")
-
-
-def _parse(data: bytes) -> object:
-    return msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8))
+    return partial(files_under, path)

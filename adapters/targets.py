@@ -1,34 +1,56 @@
-"""From what an operator has at hand to the deployments that it names."""
+"""The one resolver: from what an operator has at hand to the deployments or the store that it names."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import TypedDict, Unpack
 
-from blobkit.adapters.home.layout import REALM_MANIFEST, SMALL_REALMS, deployment_kind
-from blobkit.adapters.stores import open_store, url_scheme
-from blobkit.deployment import Deployment, DeploymentKind
-from blobkit.errors import BadTarget, BlobkitError, describe
+from blobkit.adapters.backends import checked_endpoint, open_url, url_scheme
+from blobkit.adapters.backends.local import LocalBackend
+from blobkit.adapters.disk import is_folder, names_in, status_of
+from blobkit.adapters.home import DiskHome
+from blobkit.adapters.home.fences import blob_fence
+from blobkit.adapters.home.layout import (
+    BLOBS,
+    PROJECT_REALMS,
+    SMALL_REALMS,
+    HomeFolder,
+    MetaFolder,
+    home_at,
+    home_if_readable,
+)
+from blobkit.adapters.search import Search, is_store
+from blobkit.adapters.sessions import HomeSessions, HomeSessionWriter
+from blobkit.artifacts import is_artifact
+from blobkit.deployment import Deployment, DeploymentKind, Omission, PassedOver, Targets
+from blobkit.errors import BadInput, BadTarget, Incomplete, ReadFailed, WrongType, describe, without_passwords
 from blobkit.hashing.files import StrPath
-from blobkit.operations.twins import is_archive
-from blobkit.store.layouts import stored_layout
-from blobkit.store.meerkat import MeerkatStore
-from blobkit.store.meta import MetaStore
+from blobkit.store.backend import PUBLIC
+from blobkit.store.base import BlobStore
+from blobkit.store.keyed import KeyedStore
+from blobkit.store.layouts import is_new, layout_store
 
 STORE_VARIABLE = "BLOBKIT_STORE"
 LOCAL_STORE = ".blobkit"
-_PROJECT_REALMS = Path(".rkat", "realms")
+
+Target = StrPath | Deployment | BlobStore
+"""A path, a URL or an open object."""
+AnyTargets = Target | Sequence[Target] | Targets | None
+"""One target or several. None, or none, stands for the default ones."""
 
 
-@dataclass(frozen=True)
-class Found:
-    """The deployments that some targets name, and one message for each target that names none."""
+class Where(TypedDict, total=False):
+    """The options that every command on deployments takes."""
 
-    deployments: list[Deployment]
-    errors: list[str]
-    roots: list[Path] = field(default_factory=list)
-    """The folders of realms that were searched."""
+    realm: str | None
+    """Keeps only the realms of this id or folder name."""
+    context_root: StrPath | None
+    """The project whose `.rkat/realms` is a default target."""
+    blobs: str | None
+    """Where the one deployment's blobs are, if they are not beside its sessions."""
+    endpoint_url: str | None
 
 
 def default_targets(context_root: StrPath | None = None) -> list[str]:
@@ -39,149 +61,213 @@ def default_targets(context_root: StrPath | None = None) -> list[str]:
         return [chosen]
     if context_root is not None and not os.path.isdir(context_root):
         raise BadTarget(f"{os.fspath(context_root)}: no such folder")
-    roots = [Path(context_root or ".") / _PROJECT_REALMS, platformdirs.user_data_path("meerkat") / "realms"]
+    roots = [Path(context_root or ".") / PROJECT_REALMS, platformdirs.user_data_path("meerkat") / "realms"]
     candidates = [*roots, Path(LOCAL_STORE)]
-    if present := [str(path) for path in candidates if path.is_dir() and any(path.iterdir())]:
+    if present := [str(path) for path in candidates if _may_hold_something(path)]:
         return present
     looked = ", ".join(map(str, candidates))
     raise BadTarget(f"no store was named, {STORE_VARIABLE} is not set, and there is none at {looked}")
 
 
-def open_deployments(
-    targets: Sequence[StrPath] = (),
-    *,
-    realm: str | None = None,
-    context_root: StrPath | None = None,
-    blobs: str | None = None,
-    endpoint_url: str | None = None,
-) -> Found:
-    """Every deployment under the targets, or under the default ones, each once. Nothing is created.
+def _may_hold_something(folder: Path) -> bool:
+    with suppress(OSError):
+        return bool(names_in(folder))
+    return True
 
-    `realm` keeps only the realms of that id or folder name. `blobs` is where the one deployment keeps its blobs, if
-    that is not beside its sessions.
+
+def open_deployments(targets: AnyTargets = None, *, roots_suffice: bool = False, **where: Unpack[Where]) -> Targets:
+    """Every deployment under the targets, each once. Nothing is created.
+
+    With `roots_suffice`, a folder that is empty or has only archives is no error.
     """
-    found: dict[str, Deployment] = {}
-    errors: list[str] = []
-    roots: dict[Path, Path] = {}
-    for target in targets or default_targets(context_root):
-        with _noting(errors):
-            folders, swept = _search(target, errors)
-            roots |= {root.resolve(): root for root in swept}
-            if not folders and not swept:
-                store = _bare_store(target, blobs, endpoint_url)
-                found.setdefault(store.location if url_scheme(target) else os.path.realpath(store.location), store)
-            for folder, kind in folders:
-                with _noting(errors):
-                    found.setdefault(os.path.realpath(folder), _deployment(folder, kind, blobs, endpoint_url))
-    if not found and not errors:
-        errors.append(f"there is no live realm in {', '.join(map(str, roots.values()))}")
-    chosen = [each for each in found.values() if realm is None or realm in (each.realm, Path(each.location).name)]
-    if found and not chosen:
-        errors.append(
-            f"there is no realm {realm} among {', '.join(each.realm or each.location for each in found.values())}"
+    if isinstance(targets, Targets):
+        return targets
+    if unknown := where.keys() - Where.__annotations__:
+        raise WrongType(f"there is no option {min(unknown)}")
+    realm, blobs, endpoint_url = where.get("realm"), where.get("blobs"), checked_endpoint(where.get("endpoint_url"))
+    given = listed_targets(targets) or list[Target](default_targets(where.get("context_root")))
+    found = Targets(named=tuple(map(_name_of, given)))
+    found.options = _options(realm=realm, blobs=blobs, endpoint_url=endpoint_url)
+    for target in given:
+        try:
+            _add(found, target, blobs, endpoint_url, roots_suffice)
+        except BadInput as error:
+            found.errors.append(str(error))
+        except (OSError, ReadFailed, Incomplete) as error:
+            detail = error.strerror if isinstance(error, OSError) and error.strerror else describe(error)
+            found.passed_over.append(PassedOver(without_passwords(_name_of(target)), Omission.UNSEARCHED, detail))
+    opened = _distinct(found.deployments)
+    found.roots = list({os.path.realpath(root): root for root in found.roots}.values())
+    found.passed_over = list(dict.fromkeys(found.passed_over))
+    found.deployments = [each for each in opened if realm in (None, each.realm, Path(each.location).name)]
+    if not (opened or found.errors or found.unsearched or roots_suffice):
+        found.errors.append(f"there is no live realm in {', '.join(found.roots)}")
+    if opened and not found.deployments:
+        found.errors.append(
+            f"there is no realm {realm} among {', '.join(each.realm or each.location for each in opened)}"
         )
-    if blobs and len(chosen) > 1:
-        raise BadTarget(f"one blob store cannot be given to {len(chosen)} deployments: name one of them")
-    return Found(chosen, errors, list(roots.values()))
+    if blobs and len(found.deployments) > 1:
+        raise BadTarget(f"one blob store cannot be given to {len(found.deployments)} deployments: name one of them")
+    return found
 
 
-def open_deployment(
-    target: StrPath | None = None,
-    *,
-    realm: str | None = None,
-    blobs: str | None = None,
-    endpoint_url: str | None = None,
-) -> Deployment:
+def open_some(targets: AnyTargets, where: Where) -> Targets:
+    """For a command that goes on after a bad target. Raises BadTarget or Incomplete if no target is good."""
+    found = open_deployments(targets, **where)
+    if not (found.deployments or isinstance(targets, Targets)):
+        found.whole()
+    return found
+
+
+def open_deployment(target: Target | None = None, **where: Unpack[Where]) -> Deployment:
     """The one deployment that a target names. Raises BadTarget if it names none or several."""
-    found = open_deployments([] if target is None else [target], realm=realm, blobs=blobs, endpoint_url=endpoint_url)
-    if found.errors:
-        raise BadTarget(found.errors[0])
-    if len(found.deployments) > 1:
-        raise BadTarget(f"name one of these deployments: {', '.join(each.location for each in found.deployments)}")
-    return found.deployments[0]
+    return open_deployments(None if target is None else [target], **where).only()
 
 
-@contextmanager
-def _noting(errors: list[str]) -> Iterator[None]:
+def open_store(location: Target, layout: str | None = None, *, endpoint_url: str | None = None) -> BlobStore:
+    """The store of a target with one deployment, or a new one at any other path or URL, such as `memory://`.
+
+    Opening creates nothing: the first put makes a new store, in Meta's layout unless `layout` is "meerkat".
+    """
+    if isinstance(location, Deployment | BlobStore):
+        return Deployment.of(location).store
+    checked_endpoint(endpoint_url)
     try:
-        yield
-    except (BlobkitError, OSError) as error:
-        errors.append(describe(error))
+        if url_scheme(name := _name_of(location)):
+            return open_url(name, layout, endpoint_url)
+        return _store_at(_absolute(name), layout)
+    except (OSError, ReadFailed) as error:
+        raise Incomplete(error.detail if isinstance(error, ReadFailed) else describe(error)) from error
 
 
-def _search(target: StrPath, errors: list[str]) -> tuple[list[tuple[Path, DeploymentKind]], list[Path]]:
-    """The realms and state directories that a target names, and the folders of realms that were searched."""
-    if url_scheme(target):
-        return [], []
-    path = Path(os.path.abspath(target))
-    if not os.fspath(target) or not path.is_dir():
-        raise BadTarget(f"{os.fspath(target)}: {'not a folder' if path.is_file() else 'no such folder'}")
-    kind = deployment_kind(path)
-    if (
-        kind is not DeploymentKind.META
-        and path.name in SMALL_REALMS
-        and _readable_kind(path.parent) is DeploymentKind.META
-    ):
-        return [(path.parent, DeploymentKind.META)], []
-    if kind:
-        return [(path, kind)], []
-    folders, roots = [], []
-    # Looking for realms in a large store would list all of it.
-    is_store = any(all((path / name).is_dir() for name in names) for names in (("objects", "meta"), ("00", "01")))
-    for parent in [path] * (not is_store) + [path / _PROJECT_REALMS, path / "realms"]:
-        if parent.is_dir() and (parent == path or _is_realms_root(parent)):
-            children, unread = sorted(parent.iterdir()), list[str]()
-            inside = []
-            for child in children:
-                with _noting(unread):
-                    if child.name != "lost+found" and (kind := deployment_kind(child)):
-                        inside.append((child, kind))
-            if inside or _is_realms_root(parent):
-                folders += [(child, kind) for child, kind in inside if not is_archive(child.name)]
-                roots.append(parent)
-                errors += unread
-    return folders, roots
+def listed_targets(targets: Target | Iterable[Target] | None) -> list[Target]:
+    if isinstance(targets, str | os.PathLike | Deployment | BlobStore):
+        return [targets]
+    if isinstance(targets, Iterable) and not isinstance(targets, bytes):
+        return list(targets)
+    return [] if targets is None else [targets]
 
 
-def _readable_kind(folder: Path) -> DeploymentKind | None:
-    """The folder around a target may be closed to a user who can read the target."""
-    return deployment_kind(folder) if os.access(folder, os.R_OK) else None
+def _name_of(target: Target) -> str:
+    if isinstance(target, Deployment | BlobStore):
+        return target.location
+    if not isinstance(target, str | os.PathLike):
+        raise WrongType.of(target, "a target", "a path, a URL, a Deployment or a BlobStore")
+    return os.fspath(target)
 
 
-def _is_realms_root(path: Path) -> bool:
-    return path.name == "realms" and path.parent.name in (".rkat", "meerkat")
+def _absolute(name: str) -> Path:
+    if not name:
+        raise BadTarget("an empty name is no folder")
+    return Path(os.path.abspath(name))
 
 
-def _bare_store(target: StrPath, blobs: str | None, endpoint_url: str | None) -> Deployment:
+def _options(**values: str | None) -> tuple[str, ...]:
+    return tuple(word for name, value in values.items() if value for word in ("--" + name.replace("_", "-"), value))
+
+
+def _distinct(deployments: list[Deployment]) -> list[Deployment]:
+    found: dict[object, Deployment] = {}
+    for each in deployments:
+        is_local = os.path.isabs(each.location)
+        name = each.location if each.store.is_persistent else id(each.store)
+        found.setdefault(os.path.realpath(each.location) if is_local else name, each)
+    return list(found.values())
+
+
+def _add(found: Targets, target: Target, blobs: str | None, endpoint_url: str | None, roots_suffice: bool) -> None:
+    if isinstance(target, Deployment | BlobStore):
+        found.deployments.append(Deployment.of(target))
+        return
+    if not url_scheme(name := _name_of(target)):
+        if not is_folder(path := _absolute(name)):
+            raise BadTarget(f"{name}: {'not a folder' if status_of(path) else 'no such folder'}")
+        search = _search(path)
+        if roots_suffice and not (search.homes or search.roots) and all(map(is_artifact, names_in(path))):
+            search.roots.append(path)
+        unsearched = [each for each in search.passed_over if each.reason is Omission.UNSEARCHED]
+        if search.homes or search.roots or unsearched:
+            found.roots += map(str, search.roots)
+            found.passed_over += search.passed_over
+            found.deployments += (deployment_in(home, blobs, endpoint_url) for home in search.homes)
+            return
+    found.deployments.append(_bare_store(name, blobs, endpoint_url))
+
+
+def _search(folder: Path) -> Search:
+    search = Search()
+    if is_store(folder) and not os.path.lexists(folder / BLOBS):
+        return search
+    home = home_at(folder)
+    around = home_if_readable(folder.parent) if folder.name in SMALL_REALMS else None
+    if isinstance(around, MetaFolder) and not isinstance(home, MetaFolder):
+        search.homes.append(around)
+    elif home:
+        search.homes.append(home)
+    elif not _home_of_blobs(folder):
+        search.below(folder)
+    return search
+
+
+def _home_of_blobs(folder: Path) -> HomeFolder | None:
+    homes = (home_if_readable(path.parent) for path in (folder, folder.resolve()) if path.name == BLOBS)
+    return next(filter(None, homes), None)
+
+
+def _store_at(path: Path, layout: str | None) -> BlobStore:
+    if home := _home_of_blobs(path):
+        return _own_store(home, layout, path)
+    if not status_of(path):
+        return layout_store(LocalBackend(str(path)), layout)
+    if not is_folder(path):
+        raise BadTarget(f"{path}: not a folder")
+    if len(homes := _search(path).homes) > 1:
+        raise BadTarget(f"name one of these deployments: {', '.join(str(home.path) for home in homes)}")
+    if homes:
+        return _own_store(homes[0], layout)
+    return layout_store(LocalBackend(str(path / BLOBS if is_folder(path / BLOBS) else path)), layout)
+
+
+def _own_store(home: HomeFolder, layout: str | None = None, path: Path | None = None) -> KeyedStore:
+    backend = LocalBackend(str(path or home.blobs), fence=partial(blob_fence, home))
+    return layout_store(backend, layout, home.blob_layout)
+
+
+def _bare_store(name: str, blobs: str | None, endpoint_url: str | None) -> Deployment:
     if blobs:
-        raise BadTarget(f"{os.fspath(target)} has no sessions that a second blob store could belong to")
-    store = open_store(target, endpoint_url=endpoint_url)
-    in_deployment = not url_scheme(target) and _readable_kind(Path(store.location).parent)
-    if isinstance(store, MeerkatStore) and not in_deployment and stored_layout(store.backend) is None:
+        raise BadTarget(f"{name} has no sessions that a second blob store could belong to")
+    store = open_store(name, endpoint_url=endpoint_url)
+    is_a_deployments = not url_scheme(name) and _home_of_blobs(Path(store.location))
+    if isinstance(store, KeyedStore) and store.layout_is_default and not is_a_deployments:
         raise BadTarget(f"{store.location} is empty: it is no blob store, realm or state directory")
-    return Deployment(store.location, DeploymentKind.STORE, store, options=_option("--endpoint-url", endpoint_url))
+    return Deployment(store.location, DeploymentKind.STORE, store, options=_options(endpoint_url=endpoint_url))
 
 
-def _deployment(folder: Path, kind: DeploymentKind, blobs: str | None, endpoint_url: str | None) -> Deployment:
-    from blobkit.adapters.sessions import open_sessions
+def deployment_in(home: HomeFolder, blobs: str | None = None, endpoint_url: str | None = None) -> Deployment:
+    own = _own_store(home)
+    if blobs and not url_scheme(blobs) and not status_of(blobs):
+        raise BadTarget(f"{blobs}: No such file or directory")
+    store = open_store(blobs, endpoint_url=endpoint_url).modelled_on(home.blob_layout, PUBLIC) if blobs else own
+    return Deployment(
+        location=str(home.path),
+        kind=home.kind,
+        store=store,
+        sessions=HomeSessions(home),
+        realm=home.realm_id(),
+        options=_options(blobs=blobs and store.location, endpoint_url=endpoint_url),
+        session_writer=HomeSessionWriter(home),
+        home=DiskHome(home),
+        runtime_store=own if blobs and not own.is_same(store) and _is_in_use(own) else None,
+    )
 
-    store = open_store(blobs or folder, endpoint_url=endpoint_url)
-    realm = _realm_id(folder) if kind is DeploymentKind.REALM else None
-    if blobs and isinstance(store, MetaStore) and stored_layout(store.backend) is None and realm:
-        store = MeerkatStore(store.backend)
-    options = (*_option("--blobs", blobs and store.location), *_option("--endpoint-url", endpoint_url))
-    return Deployment(str(folder), kind, store, open_sessions(folder, kind), realm, options)
+
+def _is_in_use(store: KeyedStore) -> bool:
+    """A store that cannot be listed may be."""
+    with suppress(ReadFailed, BadTarget):
+        return not is_new(store.backend)
+    return True
 
 
-def _option(name: str, value: str | None) -> tuple[str, ...]:
-    return (name, value) if value else ()
-
-
-def _realm_id(folder: Path) -> str:
-    """The manifest's id. A manifest that cannot be read is the doctor's finding, so here the folder's name serves."""
-    import msgspec
-
-    with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
-        if (manifest := folder / REALM_MANIFEST).is_file():
-            return str(msgspec.json.decode(manifest.read_bytes())["realm_id"])
-    return folder.name
+def folder_of(deployment: Deployment) -> HomeFolder | None:
+    """The files of a deployment on a disk."""
+    return deployment.home.folder if isinstance(deployment.home, DiskHome) else None

@@ -1,8 +1,33 @@
 """The public names. `__init__.py` imports each from here when it is first used."""
 
-from .deployment import Deployment as Deployment
+from .adapters.blobs import (
+    GetReport as GetReport,
+    get_blob as get_blob,
+    list_blobs as list_blobs,
+    put_files as put_files,
+)
+from .adapters.copy import copy_store as copy_store
+from .adapters.cure import migrate as migrate
+from .adapters.explain import compare as compare, explain as explain
+from .adapters.forks import hydrate as hydrate, preflight as preflight
+from .adapters.inspection import doctor as doctor
+from .adapters.manifests import (
+    check_manifest as check_manifest,
+    create_manifest as create_manifest,
+    diff_manifests as diff_manifests,
+)
+from .adapters.prune import prune as prune
+from .adapters.repair_sources import repair as repair
+from .adapters.targets import (
+    open_deployment as open_deployment,
+    open_deployments as open_deployments,
+    open_store as open_store,
+)
+from .adapters.verify import verify as verify
+from .deployment import Deployment as Deployment, Targets as Targets
 from .errors import (
     BadInput as BadInput,
+    BadSignature as BadSignature,
     BadTarget as BadTarget,
     BlobIdentityMismatch as BlobIdentityMismatch,
     BlobkitError as BlobkitError,
@@ -12,12 +37,15 @@ from .errors import (
     DecodedTooLarge as DecodedTooLarge,
     DeleteFailed as DeleteFailed,
     EncodedTooLarge as EncodedTooLarge,
+    FileFailed as FileFailed,
     ImageBlobIntegrityError as ImageBlobIntegrityError,
+    Incomplete as Incomplete,
     Internal as Internal,
     InvalidBase64 as InvalidBase64,
     InvalidId as InvalidId,
     MaintenanceFenceHeld as MaintenanceFenceHeld,
     MediaTypeMismatch as MediaTypeMismatch,
+    NoSuchFile as NoSuchFile,
     NotFound as NotFound,
     ReadFailed as ReadFailed,
     ReadLimitExceeded as ReadLimitExceeded,
@@ -27,6 +55,7 @@ from .errors import (
     UnsupportedMediaType as UnsupportedMediaType,
     WriteFailed as WriteFailed,
     WriteLimitExceeded as WriteLimitExceeded,
+    WrongType as WrongType,
 )
 from .hashing.digests import Digests as Digests
 from .hashing.files import digest_file as digest_file, open_file as open_file, stream_payload as stream_payload
@@ -39,17 +68,29 @@ from .hashing.recipes import (
     meta_legacy_blob_id as meta_legacy_blob_id,
 )
 from .ids import BlobId as BlobId
-from .operations.compare import compare as compare
-from .operations.copy import copy_store as copy_store
-from .operations.explain import explain as explain
-from .operations.hydrate import hydrate as hydrate
-from .operations.listing import list_blobs as list_blobs
-from .operations.preflight import preflight as preflight
-from .operations.put import put_files as put_files
-from .operations.repair import repair as repair
-from .operations.verify import VerifyReport as VerifyReport, verify as verify
+from .operations.compare import Comparison as Comparison
+from .operations.copy import CopyReport as CopyReport
+from .operations.doctor import DoctorReport as DoctorReport, Finding as Finding
+from .operations.explain import Explanation as Explanation
+from .operations.hydrate import HydrationReport as HydrationReport
+from .operations.identify import identify as identify
+from .operations.manifest import (
+    CheckReport as CheckReport,
+    DiffReport as DiffReport,
+    InventoryReport as InventoryReport,
+)
+from .operations.migrate import MigrateReport as MigrateReport
+from .operations.migrate.rollback import RollbackReport as RollbackReport
+from .operations.preflight import PreflightReport as PreflightReport
+from .operations.prune import PruneReport as PruneReport
+from .operations.repair import RepairReport as RepairReport
+from .operations.verify import VerifyReport as VerifyReport
+from .reports import Report as Report
 from .scan.plan import Plan as Plan
+from .scan.problems import Problem as Problem
+from .store.backend import Backend as Backend
 from .store.base import BlobStore as BlobStore
+from .store.listing import Page as Page
 from .store.values import (
     BlobAddressAttestation as BlobAddressAttestation,
     BlobPayload as BlobPayload,

@@ -1,6 +1,7 @@
 """One exception tree. Store and gate errors carry meerkat's names, fields and texts."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import ClassVar
@@ -12,7 +13,12 @@ class BlobkitError(Exception):
     template: ClassVar[str] = "{0}"
 
     def __str__(self) -> str:
-        return self.template.format(*self.args)
+        return without_passwords(self.template.format(*self.args))
+
+
+def without_passwords(text: str) -> str:
+    """The text, less the user and password of any URL in it."""
+    return re.sub(r"://[^\s/:@]*:\S*@", "://***@", text) if "@" in text else text
 
 
 def _field(index: int) -> property:
@@ -25,6 +31,30 @@ class BadInput(BlobkitError):
 
 class BadTarget(BadInput):
     """A location that is no store or deployment."""
+
+
+class WrongType(BadInput, TypeError):
+    """An argument of a type that the call does not take."""
+
+    @classmethod
+    def of(cls, value: object, what: str, expected: str) -> "WrongType":
+        return cls(f"{what} is {expected}, not {type(value).__name__}")
+
+
+class NoSuchFile(BadInput, FileNotFoundError):
+    """A path that names no file."""
+
+
+class FileFailed(BlobkitError, OSError):
+    """A file outside any store could not be read or written."""
+
+
+class Incomplete(BlobkitError):
+    """Something that the command needs could not be read, so nothing is known about it."""
+
+
+class BadSignature(BlobkitError):
+    template = "{0} cannot be trusted: {1}"
 
 
 class Refused(BlobkitError):
@@ -81,6 +111,10 @@ class ReadFailed(BlobStoreError):
 
 class WriteFailed(BlobStoreError):
     template = "blob store write failed: {0}"
+
+
+class StorageFailed(WriteFailed):
+    """The disk or bucket itself failed, so that the next write would fail too."""
 
 
 class DeleteFailed(BlobStoreError):
@@ -166,3 +200,16 @@ def faults_as(kind: type[BlobkitError]) -> Iterator[None]:
         yield
     except OSError as error:
         raise kind(describe(error)) from error
+
+
+@contextmanager
+def file_faults() -> Iterator[None]:
+    """Raise the block's OSErrors as BlobkitErrors that are OSErrors too. It also decorates a function."""
+    try:
+        yield
+    except (BlobkitError, BrokenPipeError):
+        raise
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
+        raise NoSuchFile(describe(error)) from error
+    except OSError as error:
+        raise FileFailed(describe(error)) from error

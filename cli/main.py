@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from blobkit.cli import commands
-from blobkit.cli.output import Exit, complain
-from blobkit.errors import BadInput, BlobkitError, InvalidId, describe
+from blobkit.cli.render.output import Exit, complain
+from blobkit.errors import BadInput, BlobkitError, Incomplete, InvalidId, describe
 
 _BAD_USAGE = (BadInput, InvalidId, FileNotFoundError, IsADirectoryError, NotADirectoryError)
 
@@ -39,7 +39,10 @@ class _Commands(click.Group):
             status = Exit.INTERRUPTED
             complain("interrupted. What was finished stays; run the command again for the rest")
         except (BlobkitError, OSError, MemoryError) as error:
-            status = Exit.BAD_USAGE if isinstance(error, _BAD_USAGE) else Exit.FAILED
+            status = (
+                Exit.of(bad_target=isinstance(error, _BAD_USAGE), incomplete=isinstance(error, Incomplete))
+                or Exit.FAILED
+            )
             complain(describe(error))
             try:
                 sys.stdout.flush()

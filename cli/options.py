@@ -1,17 +1,19 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from blobkit.cli.output import complain
-from blobkit.errors import BadTarget
+from blobkit.cli.render.output import complain, progress
 
 if TYPE_CHECKING:
-    from blobkit.deployment import Deployment
+    from blobkit.adapters.targets import Where
+    from blobkit.deployment import Targets
+    from blobkit.scan.plan import Plan
 
 Command = Callable[..., Any]
 
@@ -23,76 +25,70 @@ class Location(click.Path):
         super().__init__(readable=False, allow_dash=True)
 
 
+def or_standard_input(name: str) -> str | IO[bytes]:
+    return sys.stdin.buffer if name == "-" else name
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 apply = click.option("--apply", is_flag=True, help="Make the changes. Without it, this is a dry run.")
 endpoint_url = click.option("--endpoint-url", metavar="URL", help="The S3 server, if it is not AWS.")
 workers = click.option("--workers", type=click.IntRange(1, 1024), help="How many workers. Default: every usable CPU.")
-layout = click.option(
-    "--layout", type=click.Choice(["meerkat", "meta"]), help="The layout of a new store. Default: meta."
+layout = click.option("--layout", type=click.Choice(["meerkat", "meta"]), help="The layout of a new store.")
+store = click.option("--store", type=Location(), metavar="TARGET", help="Default: BLOBKIT_STORE, else rkat's roots.")
+session = click.argument("session", type=Location())
+media_type = click.option("--type", "media_type", metavar="TYPE", help="The media type. Default: from the content.")
+base64 = click.option("--base64", is_flag=True, help="The files hold base64 text, or a data: URL.")
+image_file = click.option("--file", type=Location(), metavar="IMAGE", help="A copy of the image. It needs no store.")
+writers_stopped = click.option(
+    "--writers-stopped", is_flag=True, help="The runtime is stopped. Needed where no lock can prove it."
 )
-_realm = click.option("--realm", metavar="ID", help="Only the realm with this id or folder name.")
-_blobs = click.option("--blobs", type=Location(), metavar="URL", help="Where the blobs are, if not with the sessions.")
+fence_wait_secs = click.option(
+    "--fence-wait-secs", type=click.FloatRange(0), default=10, show_default=True, help="How long to wait for fences."
+)
 
 
-def deployments(command: Command) -> Command:
-    """Adds TARGETs and rkat's root options. The command gets `found`, whose errors have been printed."""
+def where(command: Command) -> Command:
+    """Adds the options that reach a deployment. The command gets them as `where`."""
+
+    @click.option("--realm", metavar="ID", help="Only the realm with this id or folder name.")
+    @click.option("--blobs", type=Location(), metavar="URL", help="Where the blobs are, if not with the sessions.")
+    @endpoint_url
+    @wraps(command)
+    def gathering(**options: Any) -> Any:
+        names = [name for name in ("realm", "blobs", "endpoint_url", "context_root") if name in options]
+        return command(where={name: options.pop(name) for name in names}, **options)
+
+    return gathering
+
+
+def targets(command: Command) -> Command:
+    """Adds TARGETs and rkat's root options. The command gets `targets` and `where`."""
 
     @click.argument("targets", nargs=-1, type=Location(), metavar="[TARGET]...")
-    @click.option("--root", "roots", multiple=True, type=Location(), help="A target, as rkat takes it.")
-    @click.option("--state-root", type=Location(), help="A target, as rkat takes it.")
+    @click.option("--root", "--state-root", "roots", multiple=True, type=Location(), help="A target, as rkat takes it.")
     @click.option("--context-root", type=Location(), help="The project whose .rkat/realms is a default target.")
-    @_realm
-    @_blobs
-    @endpoint_url
+    @where
     @wraps(command)
-    def opening(targets: tuple[str, ...], roots: tuple[str, ...], state_root: str | None, **options: Any) -> Any:
-        from blobkit.adapters.targets import open_deployments
+    def gathering(targets: tuple[str, ...], roots: tuple[str, ...], **options: Any) -> Any:
+        return command(targets=[*targets, *roots], **options)
 
-        named = [*targets, *([] if state_root is None else [state_root]), *roots]
-        where = {name: options.pop(name) for name in ("context_root", "realm", "blobs", "endpoint_url")}
-        found = open_deployments(named, **where)
-        for error in found.errors:
-            complain(error)
-        return command(found=found, **options)
-
-    return opening
+    return gathering
 
 
-@dataclass(frozen=True)
-class StoreChoice:
-    """What `--store` and its companions say. `target` is None where the default applies."""
+def opened(targets: list[str], where: "Where") -> "Targets":
+    """The deployments under the targets. Each target that names none is an error, and is printed."""
+    from blobkit.adapters.targets import open_deployments
 
-    target: str | None
-    realm: str | None
-    blobs: str | None
-    endpoint_url: str | None
-
-    def open(self) -> "Deployment":
-        from blobkit.adapters.targets import open_deployment
-
-        return open_deployment(self.target, realm=self.realm, blobs=self.blobs, endpoint_url=self.endpoint_url)
-
-    def open_all(self) -> list["Deployment"]:
-        """Every deployment under the target. Raises BadTarget for one that cannot be opened."""
-        from blobkit.adapters.targets import open_deployments
-
-        targets = [] if self.target is None else [self.target]
-        found = open_deployments(targets, realm=self.realm, blobs=self.blobs, endpoint_url=self.endpoint_url)
-        if found.errors:
-            raise BadTarget(found.errors[0])
-        return found.deployments
+    found = open_deployments(targets, **where)
+    for error in found.errors + found.unsearched:
+        complain(error)
+    return found
 
 
-def store(command: Command) -> Command:
-    """Adds `--store`. The command gets `store`, a StoreChoice."""
+@contextmanager
+def plan(label: str, workers: int | None = None) -> Iterator["Plan"]:
+    """A plan that shows its progress on a terminal."""
+    from blobkit.scan.plan import Plan
 
-    @click.option("--store", type=Location(), metavar="TARGET", help="Default: BLOBKIT_STORE, else rkat's roots.")
-    @_realm
-    @_blobs
-    @endpoint_url
-    @wraps(command)
-    def choosing(**options: Any) -> Any:
-        choice = StoreChoice(*(options.pop(name) for name in ("store", "realm", "blobs", "endpoint_url")))
-        return command(store=choice, **options)
-
-    return choosing
+    with progress(label) as show:
+        yield Plan(workers=workers, progress=show)

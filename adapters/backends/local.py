@@ -8,13 +8,22 @@ import errno
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import islice
 
-from blobkit.adapters.disk import make_folder, opened, own_like, sync_folder
-from blobkit.adapters.home.fences import shared_fence
-from blobkit.store.backend import HEAD, WHOLE, NotAFile, Skimmed, copy_into
+from blobkit.adapters.disk import (
+    make_folder,
+    make_inner_folder,
+    opened,
+    own_like,
+    permissions_of,
+    refuse_broken_link,
+    sync_file,
+    sync_folder,
+)
+from blobkit.hashing.payload import read_chunks
+from blobkit.store.backend import HEAD, PRIVATE, PUBLIC, WHOLE, Backend, NotAFile, Skimmed, copy_into
 
 _READ = os.O_RDONLY | os.O_NONBLOCK  # Opening a FIFO must not wait for a writer.
 _LISTED_AT_ONCE = 200_000
@@ -42,10 +51,12 @@ class _Reader:
 
 
 class _Staged:
-    def __init__(self, root: str) -> None:
-        self._root = root
-        self._path: str | None = f"{root}/{os.urandom(16).hex()}.tmp"
-        self._file = open(self._path, "xb", buffering=64 << 10)  # noqa: SIM115
+    """A temporary file in `folder`. It becomes an object of the store at `root`, and is owned like that."""
+
+    def __init__(self, root: str, folder: str, label: str, at_most: int) -> None:
+        self._root, self._at_most = root, at_most
+        self._path: str | None = f"{folder}/{label}{os.urandom(16).hex()}.tmp"
+        self._file = open(self._path, "x+b", 64 << 10, opener=_open_private)  # noqa: SIM115
         self.write = self._file.write
 
     def __enter__(self) -> "_Staged":
@@ -54,15 +65,29 @@ class _Staged:
     def commit(self, key: str) -> None:
         assert self._path, "a staged file is committed once"
         self._file.flush()
-        own_like(self._root, self._file.fileno())
-        os.fsync(self._file.fileno())
+        own_like(self._root, self._file.fileno(), at_most=self._at_most)
+        sync_file(self._file.fileno())
         target = f"{self._root}/{key}"
         try:
-            os.replace(self._path, target)
-        except FileNotFoundError:
-            make_folder(os.path.dirname(target))
-            os.replace(self._path, target)
-        self._path = None
+            try:
+                os.replace(self._path, target)
+            except FileNotFoundError:
+                make_inner_folder(os.path.dirname(target), self._at_most)
+                os.replace(self._path, target)
+        except OSError as error:
+            if error.errno != errno.EXDEV or os.path.dirname(self._path) == os.path.dirname(target):
+                raise
+            self._commit_from(os.path.dirname(target), key)
+        else:
+            self._path = None
+
+    def _commit_from(self, folder: str, key: str) -> None:
+        """The key's folder is on another file system, so the bytes are staged again there."""
+        self._file.seek(0)
+        with _Staged(self._root, folder, "", self._at_most) as near:
+            for chunk in read_chunks(self._file.read):
+                near.write(chunk)
+            near.commit(key)
 
     def __exit__(self, *_: object) -> None:
         with suppress(OSError):  # What is still buffered was never committed.
@@ -70,6 +95,10 @@ class _Staged:
         if self._path:
             with suppress(OSError):
                 os.unlink(self._path)
+
+
+def _open_private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 def _grouped_names(folder: str) -> Iterator[list[str]]:
@@ -89,15 +118,29 @@ def _grouped_names(folder: str) -> Iterator[list[str]]:
         yield groups[key] + ("/".join(joined.pop(key)).split("/") if key in joined else [])
 
 
-class LocalBackend:
-    """`fence` is the realm's fence, less `.mfence`. Only a deployment's folder (`optional`) is empty when absent."""
+class LocalBackend(Backend):
+    """`fence` is held around changes. Only a deployment's own folder has one, and only that is empty when absent."""
 
-    is_persistent = True
-    concurrency = 1
-
-    def __init__(self, root: str, *, fence: str | None = None, optional: bool = False) -> None:
+    def __init__(self, root: str, *, fence: Callable[[], AbstractContextManager[None]] | None = None) -> None:
         self.location = os.path.abspath(root)
-        self._fence, self._optional = fence, optional
+        self._fence = fence
+        self._at_most, self._is_prepared = PUBLIC, False
+
+    def identity(self) -> object:
+        with suppress(OSError):
+            status = os.stat(self.location)
+            return status.st_dev, status.st_ino
+        return os.path.realpath(self.location)
+
+    def permissions(self, keys: Collection[str]) -> int:
+        files = [f"{self.location}/{key}" for key in keys]
+        above = [os.path.dirname(self.location)] if self._fence else []
+        return permissions_of(*above, self.location, *map(os.path.dirname, files), *files)
+
+    def restrict(self, permissions: int) -> None:
+        if not self._fence:  # A deployment's store follows the deployment, or its runtime could be locked out.
+            os.umask(umask := os.umask(0o077))
+            self._at_most = permissions & ~umask | PRIVATE
 
     def open(self, key: str) -> _Reader:
         path = f"{self.location}/{key}"
@@ -108,7 +151,7 @@ class LocalBackend:
                 raise
             if error.errno == errno.ENXIO or os.path.islink(path):
                 raise NotAFile(path) from None
-            self._refuse_broken_link(os.path.dirname(path))
+            refuse_broken_link(os.path.dirname(path))
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path) from None
 
     def skim(self, key: str) -> Skimmed:
@@ -123,12 +166,6 @@ class LocalBackend:
         finally:
             os.close(descriptor)
 
-    def _refuse_broken_link(self, folder: str) -> None:
-        """A link to a volume that is not mounted hides its blobs. It does not prove them absent."""
-        for path in (folder, self.location):
-            if os.path.islink(path) and not os.path.exists(path):
-                raise OSError(errno.ENOLINK, "the link leads nowhere", path)
-
     def names(self, folder: str, start: str = "", stop: str | None = None) -> Iterator[str]:
         path = os.path.join(self.location, folder) if folder else self.location
         try:
@@ -137,27 +174,36 @@ class LocalBackend:
                     names = [name for name in names if start <= name and (stop is None or name < stop)]
                 yield from names
         except FileNotFoundError:
-            self._refuse_broken_link(path)
-            if not folder and not self._optional:
+            refuse_broken_link(path)
+            if not folder and not self._fence:
                 raise
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        with shared_fence(self._fence) if self._fence else nullcontext():
-            yield
+    def writing(self) -> AbstractContextManager[None]:
+        return self._fence() if self._fence else nullcontext()
 
-    def stage(self) -> _Staged:
-        try:
-            return _Staged(self.location)
-        except FileNotFoundError:
-            make_folder(self.location)
-            return _Staged(self.location)
+    def stage(self, label: str = "") -> _Staged:
+        with suppress(FileNotFoundError):
+            if self._is_prepared:
+                return _Staged(self.location, self.location, label, self._at_most)
+        self._prepare()
+        return _Staged(self.location, self.location, label, self._at_most)
+
+    def _prepare(self) -> None:
+        """Create the store, or close the empty folder that is to become one, as later writers will follow it."""
+        if self._fence:
+            make_inner_folder(self.location)
+        else:
+            make_folder(self.location, self._at_most)
+            if (mode := stat.S_IMODE(os.stat(self.location).st_mode)) & PUBLIC & ~self._at_most:
+                with suppress(PermissionError):
+                    os.chmod(self.location, mode & (self._at_most | ~PUBLIC))
+        self._is_prepared = True
 
     def sync(self, committed: Collection[str], found: Collection[str]) -> None:
         folders = {os.path.dirname(key) for key in committed}
         for key in found:
             with suppress(FileNotFoundError, NotADirectoryError), opened(f"{self.location}/{key}", _READ) as file:
-                os.fsync(file)
+                sync_file(file)
                 folders.add(os.path.dirname(key))
         # Another writer may have made a folder, or the store, and not synced its name yet.
         for folder in [*folders, ""]:

@@ -2,10 +2,9 @@
 
 import io
 import time
-from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
 
-from blobkit.store.backend import Skimmed, skimmed
+from blobkit.store.backend import Backend
 
 
 class _Reader(io.BytesIO):
@@ -22,10 +21,9 @@ class _Staged(io.BytesIO):
         self._backend.objects[key] = self.getvalue(), time.time()
 
 
-class MemoryBackend:
+class MemoryBackend(Backend):
     location = "memory://"
     is_persistent = False
-    concurrency = 1
 
     def __init__(self) -> None:
         self.objects: dict[str, tuple[bytes, float]] = {}
@@ -35,26 +33,13 @@ class MemoryBackend:
             raise FileNotFoundError(key)
         return _Reader(*found)
 
-    def skim(self, key: str) -> Skimmed:
-        return skimmed(self.open(key))
-
     def names(self, folder: str, start: str = "", stop: str | None = None) -> Iterator[str]:
         prefix = f"{folder}/" if folder else ""
         names = {key[len(prefix) :].partition("/")[0] for key in list(self.objects) if key.startswith(prefix)}
         return (name for name in sorted(names) if start <= name and (stop is None or name < stop))
 
-    def writing(self) -> AbstractContextManager[None]:
-        return nullcontext()
-
-    def stage(self) -> _Staged:
+    def stage(self, label: str = "") -> _Staged:
         return _Staged(self)
-
-    def sync(self, committed: Collection[str], found: Collection[str]) -> None:
-        """Nothing here survives a power cut."""
-
-    def preserve(self, key: str, copy: str) -> None:
-        if found := self.objects.get(key):
-            self.objects[copy] = found
 
     def delete(self, key: str) -> None:
         self.objects.pop(key, None)

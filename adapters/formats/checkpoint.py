@@ -9,6 +9,7 @@ from blobkit.adapters.disk import make_folder, replacing
 from blobkit.errors import BadInput
 from blobkit.hashing.files import StrPath
 from blobkit.scan.checkpoint import Run
+from blobkit.store.backend import PRIVATE
 
 VERSION = 1
 
@@ -41,7 +42,7 @@ class FolderCheckpoint:
 
     def save(self, key: str, run: Run) -> None:
         make_folder(self._folder)
-        with replacing(self._path(key)) as file:
+        with replacing(self._path(key), PRIVATE) as file:
             file.write(msgspec.json.encode({"version": VERSION, "run": run}))
 
     def retire(self, key: str) -> None:

@@ -6,7 +6,7 @@ from typing import IO
 
 from blobkit.errors import BadInput
 from blobkit.hashing.files import StrPath
-from blobkit.operations.migrate import MigrateReport
+from blobkit.operations.migrate import TargetMigration
 
 VERSION = 1
 _FORMATS = ("parquet", "csv")
@@ -19,7 +19,7 @@ def map_format(path: StrPath) -> str:
     return suffix
 
 
-def write_id_map(reports: Iterable[MigrateReport], file: IO[bytes], file_format: str) -> None:
+def write_id_map(reports: Iterable[TargetMigration], file: IO[bytes], file_format: str) -> None:
     """A CSV file has no metadata, so the version is a column in both formats."""
     import pyarrow as arrow
     from pyarrow import csv, parquet

@@ -8,17 +8,13 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key, load_pem_public_key
 
-from blobkit.errors import BadInput, BlobkitError
+from blobkit.errors import BadInput, BadSignature
 from blobkit.hashing.files import StrPath
 
 PASSPHRASE_VARIABLE = "BLOBKIT_KEY_PASSPHRASE"
 _KEY_LIMIT = 64 << 10
 _SIGNATURE_SIZE = 64
 _MAKE_ONE = "`openssl genpkey -algorithm ed25519` makes one"
-
-
-class BadSignature(BlobkitError):
-    template = "{0} cannot be trusted: {1}"
 
 
 def signature_path(path: StrPath) -> str:

@@ -9,57 +9,58 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from blobkit.adapters.disk import names_in
+from blobkit.adapters.home.layout import BLOBS, SESSION_FILES, HomeFolder
 from blobkit.adapters.sessions import database
 from blobkit.errors import describe
 from blobkit.hashing.payload import read_chunks
-from blobkit.operations.split_brain import Snapshot
+from blobkit.home import RealmDigests
 
 _SESSION_DATABASES = {"sessions.sqlite3", "runtime.sqlite3"}
 _SESSION_TABLE = re.compile(r"session\w+|runtime_whole_blob_authority")
-_SESSION_FILES = "sessions_jsonl"
-_SESSION_FILE = re.compile(rf"{_SESSION_FILES}/(.+)\.jsonl")
+_SESSION_FILE = re.compile(rf"{SESSION_FILES}/(.+)\.jsonl")
 
 
-def snapshot(realm: Path) -> Snapshot:
+def realm_digests(home: HomeFolder) -> RealmDigests:
     """It raises nothing: what cannot be read is `unknown`, with an error."""
-    found = Snapshot(str(realm))
-    for folder in (realm, realm / "memory", realm / _SESSION_FILES, realm / "mobs"):
+    realm, found = home.path, RealmDigests(str(home.path))
+    for folder in home.database_folders():
         try:
-            for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+            for path in map(folder.joinpath, names_in(folder)):
                 if path.suffix in (".sqlite3", ".db"):
                     _add(found, path, wal=True)
         except OSError as error:
             found.files.unknown.add("" if folder == realm else f"{folder.name}/")
             found.errors.append(describe(error))
-    _add(found, realm / "blobs")
+    _add(found, realm / BLOBS)
     _add(found, realm / "artifacts")
-    _add(found, realm / _SESSION_FILES, only=".jsonl")
+    _add(found, realm / SESSION_FILES, only=".jsonl")
     _add_sessions(found, realm)
     return found
 
 
-def _add_sessions(found: Snapshot, realm: Path) -> None:
+def _add_sessions(found: RealmDigests, realm: Path) -> None:
     """A session's digest is the sum of the hashes of its rows and its file, which does not depend on their order."""
     sums = Counter[str]()
-    for name in _SESSION_DATABASES & found.files.digests.keys():
+    for name in _SESSION_DATABASES & found.files.known.keys():
         try:
             for session_id, digest in _session_rows(realm / name):
                 sums[session_id] += int.from_bytes(digest)
         except database.FAULTS as error:
             found.sessions.unknown.add("")
             found.errors.append(f"{realm / name}: {database.unread(realm / name, error).detail}")
-    for name, digest in found.files.digests.items():
+    for name, digest in found.files.known.items():
         if session_file := _SESSION_FILE.fullmatch(name):
             sums[session_file[1]] += int.from_bytes(digest)
     for name in found.files.unknown:
-        if name in ("", f"{_SESSION_FILES}/", *_SESSION_DATABASES):
+        if name in ("", f"{SESSION_FILES}/", *_SESSION_DATABASES):
             found.sessions.unknown.add("")
         elif session_file := _SESSION_FILE.fullmatch(name):
             found.sessions.unknown.add(session_file[1])
-    found.sessions.digests = {session_id: b"%x" % total for session_id, total in sums.items()}
+    found.sessions.known.update({session_id: b"%x" % total for session_id, total in sums.items()})
 
 
-def _add(found: Snapshot, path: Path, *, wal: bool = False, only: str = "") -> None:
+def _add(found: RealmDigests, path: Path, *, wal: bool = False, only: str = "") -> None:
     """A file, with its WAL if it is a database, or all the files below a folder whose names end in `only`."""
     name, is_file = path.relative_to(found.location).as_posix(), wal
     try:
@@ -74,7 +75,7 @@ def _add(found: Snapshot, path: Path, *, wal: bool = False, only: str = "") -> N
         with suppress(FileNotFoundError):
             if wal:
                 _hash(Path(f"{path}-wal"), hasher)
-        found.files.digests[name] = hasher.digest()
+        found.files.known[name] = hasher.digest()
     except FileNotFoundError:
         return
     except OSError as error:

@@ -4,24 +4,15 @@ import fcntl
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
-from blobkit.adapters.disk import make_folder, own_like
+from blobkit.adapters.disk import make_inner_folder, own_like
+from blobkit.adapters.home.layout import FENCE, PRESENCE, HomeFolder
 from blobkit.errors import MaintenanceFenceHeld, Refused
 from blobkit.hashing.files import StrPath
 
 _RETRY_SECONDS = 0.025
-_REALM_TARGETS = (
-    "realm",
-    "jobs.sqlite3",
-    "memory/memory.sqlite3",
-    "runtime.sqlite3",
-    "sessions.sqlite3",
-    "sessions_jsonl/session_index.sqlite3",
-    "tasks.db",
-    "workgraph.sqlite3",
-)
 _held: set[str] = set()
 """The files that this process has locked exclusively. A second lock on one would be refused, so it is skipped."""
 
@@ -31,7 +22,7 @@ def _lock_file(path: StrPath) -> Iterator[int]:
     try:
         descriptor, created = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666), True
     except FileExistsError:
-        descriptor, created = os.open(path, os.O_RDONLY | os.O_NONBLOCK), False
+        descriptor, created = _open_existing(path), False
     try:
         if created:
             own_like(os.path.dirname(os.path.abspath(path)), descriptor)
@@ -40,10 +31,18 @@ def _lock_file(path: StrPath) -> Iterator[int]:
         os.close(descriptor)
 
 
+def _open_existing(path: StrPath) -> int:
+    """NFS grants an exclusive lock only on a file that is open for writing. A local disk asks for no such thing."""
+    try:
+        return os.open(path, os.O_RDWR | os.O_NONBLOCK)
+    except PermissionError:
+        return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+
+
 @contextmanager
 def shared_fence(target: StrPath) -> Iterator[None]:
     """Hold `<target>.mfence` for an ordinary write. As in meerkat, it goes ahead where locking is impossible."""
-    path = f"{os.fspath(target)}.mfence"
+    path = f"{os.fspath(target)}{FENCE}"
     with ExitStack() as stack:
         try:
             if os.path.realpath(path) not in _held:
@@ -68,6 +67,11 @@ def exclusive_lock(path: StrPath, deadline: float = 0.0) -> Iterator[None]:
                     error.filename = os.fspath(path)
                     raise
                 time.sleep(_RETRY_SECONDS)
+            except OSError as error:
+                raise Refused(
+                    f"{os.fspath(path)} cannot be locked ({error.strerror}), so no runtime can be kept out: run this "
+                    "as its owner on the machine that has the disk, or mount it with locking"
+                ) from error
         _held.add(real := os.path.realpath(path))
         try:
             yield
@@ -86,9 +90,9 @@ def maintenance(targets: Callable[[], Iterable[Path]], wait_seconds: float) -> I
     with ExitStack() as stack:
         while new := [target for target in targets() if target not in fenced]:
             for target in new:
-                make_folder(target.parent)
+                make_inner_folder(target.parent)
                 try:
-                    for suffix in (".mfence", ".mpresence"):
+                    for suffix in (FENCE, PRESENCE):
                         stack.enter_context(exclusive_lock(f"{target}{suffix}", deadline))
                 except BlockingIOError as error:
                     raise Refused(
@@ -99,8 +103,9 @@ def maintenance(targets: Callable[[], Iterable[Path]], wait_seconds: float) -> I
         yield
 
 
-def realm_maintenance(folder: StrPath, wait_seconds: float) -> AbstractContextManager[None]:
-    """A whole realm's exclusive fences, in meerkat's order. While they are held, a runtime's operations fail."""
-    realm = Path(folder)
-    fixed = [realm / name for name in _REALM_TARGETS]
-    return maintenance(lambda: [*fixed, *sorted(realm.glob("mobs/*.db"))], wait_seconds)
+def blob_fence(home: HomeFolder) -> AbstractContextManager[None]:
+    """For a write to `blobs/`. A database that is absent gets no lock file, which would say that it had been there."""
+    target = home.blob_fence
+    if target in home.session_files() and not (os.path.lexists(target) or os.path.lexists(f"{target}{FENCE}")):
+        return nullcontext()
+    return shared_fence(target)

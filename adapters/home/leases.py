@@ -6,33 +6,25 @@ from pathlib import Path
 
 import msgspec
 
-from blobkit.adapters.sessions.database import FAULTS
-from blobkit.adapters.sessions.homes import entries, read_file
+from blobkit.adapters.disk import read_file
+from blobkit.adapters.home.layout import entries
 from blobkit.errors import describe
+from blobkit.home import Lease
 
-LEASE_SECONDS = 30
 
-
-class Lease(msgspec.Struct):
+class _File(msgspec.Struct):
     surface: str
     pid: int
     heartbeat_at: int
 
-    @property
-    def age(self) -> int:
-        return max(int(time.time()) - self.heartbeat_at, 0)
 
-    @property
-    def is_active(self) -> bool:
-        return self.age <= LEASE_SECONDS
-
-
-def leases(realm: Path) -> Iterator[tuple[Path, Lease | str]]:
-    """Each lease, or why it cannot be read. The holder of such a one may be alive."""
+def leases(realm: Path) -> Iterator[Lease]:
     for path in entries(realm / "leases", ".json"):
         try:
-            yield path, msgspec.json.decode(read_file(path), type=Lease)
+            file = msgspec.json.decode(read_file(path), type=_File)
         except FileNotFoundError:
             continue
-        except FAULTS as error:
-            yield path, describe(error)
+        except (OSError, ValueError, RecursionError) as error:
+            yield Lease(str(path), fault=describe(error))
+        else:
+            yield Lease(str(path), f"{file.surface} (pid {file.pid})", max(int(time.time()) - file.heartbeat_at, 0))

@@ -1,42 +1,86 @@
-"""Reading the sessions of a realm or a Meta state directory, beside a live runtime and without changing a byte."""
+"""The sessions of a realm or a Meta state directory. Nothing is read, or even imported, until it is asked for."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from blobkit.deployment import DeploymentKind
-from blobkit.sessions.source import Reference, SessionSource, StoredSession, Unread
-from blobkit.transcript.document import Document
+from blobkit.adapters.home.layout import HomeFolder
+from blobkit.sessions.source import ALL_IDS, Found, IdRange, Reference, SessionRecord, SessionSource, Unread
+from blobkit.sessions.writer import Blocked, Resolve, RewriteResult, Run, SessionPlace
 
 
-def open_sessions(folder: Path, kind: DeploymentKind) -> SessionSource:
-    """A deployment's sessions. Nothing is read, or even imported, until they are asked for."""
-    return _FolderSessions(folder, kind)
+class HomeSessions(SessionSource):
+    """It reads beside a live runtime, and changes no byte."""
 
+    def __init__(self, home: HomeFolder) -> None:
+        self._home, self.location = home, str(home.path)
 
-@dataclass(frozen=True)
-class _FolderSessions:
-    folder: Path
-    kind: DeploymentKind
-
-    def references(self) -> Iterator[Reference | Unread]:
-        from blobkit.adapters.sessions import holders, live
-
-        reported = set[Unread]()
-        for found in chain(live.references(self.folder, self.kind), holders.references(self.folder, self.kind)):
-            if not isinstance(found, Unread):
-                yield found
-            elif found not in reported:
-                reported.add(found)
-                yield found
-
-    def documents(self) -> Iterator[StoredSession | Unread]:
+    def each(self, job: Callable[[SessionRecord], Iterable[Found]], ids: IdRange = ALL_IDS) -> Iterator[Found | Unread]:
         from blobkit.adapters.sessions import live
 
-        return live.documents(self.folder, self.kind)
+        return live.each(self._home, job, ids)
 
-    def document(self, session_id: str) -> Document:
+    def faults(self) -> list[Unread]:
+        from blobkit.adapters.sessions.soundness import database_faults
+
+        return list(database_faults(self._home))
+
+    def other_references(self) -> Iterator[Reference | Unread]:
+        from blobkit.adapters.sessions import holders
+
+        return holders.references(self._home)
+
+
+class DatabaseSessions(SessionSource):
+    """The sessions in one database that no deployment surrounds, such as a backup."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self.location = path, str(path)
+
+    def each(self, job: Callable[[SessionRecord], Iterable[Found]], ids: IdRange = ALL_IDS) -> Iterator[Found | Unread]:
         from blobkit.adapters.sessions import live
 
-        return live.document(self.folder, self.kind, session_id)
+        return live.in_database(self._path, job, ids, set())
+
+    def faults(self) -> list[Unread]:
+        from blobkit.adapters.sessions.soundness import structure_fault
+
+        return list(filter(None, [structure_fault(self._path)]))
+
+    def other_references(self) -> Iterator[Reference | Unread]:
+        return iter(())
+
+
+class HomeSessionWriter:
+    def __init__(self, home: HomeFolder) -> None:
+        self._home, self.location = home, str(home.path)
+
+    def require_own_files(self, places: Sequence[SessionPlace]) -> None:
+        from blobkit.adapters.sessions.writing import require_own_file
+
+        for location in {place.location for place in places}:
+            require_own_file(Path(location), self._home.path)
+
+    def backup_size(self, places: Sequence[SessionPlace]) -> int:
+        from blobkit.adapters.sessions.journal import backup_size
+
+        return backup_size(places)
+
+    def cure(self, places: Sequence[SessionPlace], resolve: Resolve, run: str | None) -> Iterator[RewriteResult]:
+        from blobkit.adapters.sessions.writing import cure
+
+        return cure(self._home, places, resolve, run)
+
+    def finish(self, run: str) -> None:
+        from blobkit.adapters.sessions.journal import Journal
+
+        Journal(self._home.path, run).finish()
+
+    def runs(self) -> list[Run]:
+        from blobkit.adapters.sessions.journal import runs_in
+
+        return runs_in(self._home.path)
+
+    def restore(self, run: str, *, apply: bool) -> Iterator[tuple[SessionPlace, bool | Blocked]]:
+        from blobkit.adapters.sessions.writing import restore
+
+        return restore(self._home, run, apply=apply)

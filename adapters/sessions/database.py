@@ -4,13 +4,16 @@ import os
 import sqlite3
 import stat
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from blobkit.errors import BadInput, describe
-from blobkit.sessions.source import Fault, Unread
+from blobkit.adapters.disk import status_of
+from blobkit.adapters.home.layout import SQLITE_SIBLINGS
+from blobkit.artifacts import is_artifact
+from blobkit.errors import BadInput, Refused, describe
+from blobkit.sessions.source import ReadFault, Unread
 from blobkit.sessions.walker import MARKS
 
 _Item = TypeVar("_Item")
@@ -20,9 +23,9 @@ FAULTS = (sqlite3.Error, OSError, ValueError, RecursionError, BadInput)
 """All that reading a database, a file or a session can raise."""
 
 _FAULTS_BY_CODE = {
-    sqlite3.SQLITE_ERROR: Fault.UNKNOWN_SCHEMA,
-    sqlite3.SQLITE_CORRUPT: Fault.DAMAGED_DATABASE,
-    sqlite3.SQLITE_NOTADB: Fault.DAMAGED_DATABASE,
+    sqlite3.SQLITE_ERROR: ReadFault.UNKNOWN_SCHEMA,
+    sqlite3.SQLITE_CORRUPT: ReadFault.DAMAGED_DATABASE,
+    sqlite3.SQLITE_NOTADB: ReadFault.DAMAGED_DATABASE,
 }
 
 
@@ -30,36 +33,76 @@ class BodyDigestDiffers(ValueError):
     """A WholeBlob body is not the one that its authority row names."""
 
 
+class Damaged(ValueError):
+    """A database fails SQLite's own check."""
+
+
 class ChangedWhileRead(OSError):
     """A database that was read as it lay has been written to since, so what was read proves nothing."""
 
 
+class Emptied(ValueError):
+    """A database file has no bytes, while its WAL has some. SQLite would delete that WAL if it opened the file."""
+
+
 def connect(path: Path, options: str = "mode=ro") -> sqlite3.Connection:
     """A connection that begins no transaction by itself. With `mode=ro` or `mode=rw` it never creates the file."""
-    if not stat.S_ISREG(path.stat().st_mode):
+    if not stat.S_ISREG((status := path.stat()).st_mode):
         raise OSError(f"{path} is not a regular file")
-    return sqlite3.connect(f"{path.absolute().as_uri()}?{options}", BUSY_SECONDS, isolation_level=None, uri=True)
+    real = os.path.realpath(path)
+    for suffix in SQLITE_SIBLINGS:  # SQLite would wait for ever on a pipe.
+        if (sibling := status_of(real + suffix)) and not stat.S_ISREG(sibling.st_mode):
+            raise OSError(f"{real}{suffix} is not a regular file")
+        if sibling and sibling.st_size and not status.st_size and suffix == "-wal":
+            raise Emptied("it is empty, beside a -wal file that is not")
+    uri = f"{path.absolute().as_uri()}?{options}"
+    return sqlite3.connect(uri, timeout=BUSY_SECONDS, isolation_level=None, uri=True)
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
     """One consistent view of a database and its WAL, which is never checkpointed. Writers go on beside it.
 
-    SQLite needs `-wal` and `-shm` files to read. Where it cannot make them, or they would not belong to the
-    runtime's user, an idle database is read as it lies, and leaving the block raises if that has changed.
+    SQLite makes `-wal` and `-shm` files to read. Where it may not, the database is read as it lies, or from a private
+    copy if its WAL has data. Leaving the block then raises if it has changed.
     """
     real = path.resolve()
-    before = _idle_state(real)
-    as_it_lies = before and not (os.geteuid() in (0, real.stat().st_uid) and os.access(real.parent, os.W_OK))
-    with closing(connect(path, "immutable=1&mode=ro" if as_it_lies else "mode=ro")) as db:
+    before = _state(real)
+    shares_locks = _may_add_files(real) or (before.wal_size > 0 and os.path.exists(f"{real}-shm"))
+    with ExitStack() as stack:
+        if shares_locks:
+            db = connect(path)
+        elif before.wal_size:
+            db = connect(stack.enter_context(_private_copy(real)))
+        else:
+            db = connect(path, "immutable=1&mode=ro")
+        stack.callback(db.close)
         db.execute("BEGIN")
         try:
             yield db
         except FAULTS:
-            if not as_it_lies or _idle_state(real) == before:
+            if shares_locks or _state(real) == before:
                 raise
-        if as_it_lies and _idle_state(real) != before:
+        if not shares_locks and _state(real) != before:
             raise ChangedWhileRead("it changed while it was read: run this as the user that owns it")
+
+
+def _may_add_files(database: Path) -> bool:
+    """Not if they would be another user's than the runtime's, which locks it out, and not to an archive."""
+    is_owner = os.geteuid() in (0, database.stat().st_uid)
+    return is_owner and os.access(database.parent, os.W_OK) and not any(map(is_artifact, database.parts))
+
+
+@contextmanager
+def _private_copy(database: Path) -> Iterator[Path]:
+    import shutil
+    import tempfile
+
+    connect(database, "immutable=1&mode=ro").close()  # It refuses what must not be copied either.
+    with tempfile.TemporaryDirectory(prefix="blobkit-") as folder:
+        for suffix in ("", "-wal"):
+            shutil.copyfile(f"{database}{suffix}", f"{folder}/copy{suffix}")
+        yield Path(folder, "copy")
 
 
 def from_database(
@@ -75,22 +118,67 @@ def from_database(
                 else:
                     yield item
     except FAULTS as error:
-        yield from [] if isinstance(error, ChangedWhileRead) else faults
+        if not isinstance(error, ChangedWhileRead):
+            yield from faults
         yield unread(path, error)
         return False
     yield from faults
     return True
 
 
-def _idle_state(path: Path) -> tuple[int, int] | None:
-    """The time and size of a database that holds all of its data itself."""
+class _State(NamedTuple):
+    modified: int
+    size: int
+    wal_modified: int = 0
+    wal_size: int = 0
+
+
+def _state(path: Path) -> _State:
+    status, wal = path.stat(), status_of(f"{path}-wal")
+    if wal and wal.st_size:
+        return _State(status.st_mtime_ns, status.st_size, wal.st_mtime_ns, wal.st_size)
+    return _State(status.st_mtime_ns, status.st_size)
+
+
+def require_sound(db: sqlite3.Connection) -> None:
+    """Raise Damaged unless every page is in order, and every index agrees with its table."""
+    db.execute("PRAGMA ignore_check_constraints = ON")  # They may call functions that only the runtime has.
+    (verdict,) = db.execute("PRAGMA integrity_check(1)").fetchone()
+    if verdict != "ok":
+        raise Damaged(f"SQLite finds it damaged: {verdict.splitlines()[-1]}")
+
+
+@contextmanager
+def refusing_faults(path: Path) -> Iterator[None]:
+    """Raise a database's faults as a refusal that names it."""
     try:
-        if os.stat(f"{path}-wal").st_size:
-            return None
-    except FileNotFoundError:
-        pass
-    status = path.stat()
-    return status.st_mtime_ns, status.st_size
+        yield
+    except (sqlite3.Error, Damaged, Emptied) as error:
+        raise Refused(f"{path}: {error}") from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[sqlite3.Connection]:
+    """A connection whose commits are durable. Closing it folds the WAL in."""
+    with closing(connect(path, "mode=rw")) as db:
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA fullfsync = ON")
+        yield db
+
+
+def insert(db: sqlite3.Connection, table: str, **columns: object) -> None:
+    marks = ", ".join(f":{name}" for name in columns)
+    db.execute(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", columns)
+
+
+def update(db: sqlite3.Connection, table: str, key: str, value: object, columns: dict[str, object]) -> None:
+    settings = ", ".join(f"{name} = ?" for name in columns)
+    db.execute(f"UPDATE {table} SET {settings} WHERE {key} = ?", (*columns.values(), value))
+
+
+def row_of(db: sqlite3.Connection, table: str, key: str, value: object) -> dict[str, object]:
+    cursor = db.execute(f"SELECT * FROM {table} WHERE {key} = ?", (value,))
+    return dict(zip([column[0] for column in cursor.description], cursor.fetchone(), strict=True))
 
 
 def tables(db: sqlite3.Connection) -> set[str]:
@@ -115,18 +203,20 @@ def marked(column: str) -> str:
 
 def unread(path: Path, error: BaseException, session_id: str | None = None, place: str = "") -> Unread:
     """One of FAULTS as a report. `place` names the row or line."""
-    fault, detail = Fault.UNDECODABLE, describe(error)
+    fault, detail = ReadFault.UNDECODABLE, describe(error)
     if isinstance(error, BodyDigestDiffers):
-        fault = Fault.BODY_DIGEST
+        fault = ReadFault.BODY_DIGEST
+    elif isinstance(error, Damaged | Emptied):
+        fault = ReadFault.DAMAGED_DATABASE
     elif isinstance(error, OSError):
-        fault, detail = Fault.UNREADABLE, error.strerror or detail
+        fault, detail = ReadFault.UNREADABLE, error.strerror or detail
     elif isinstance(error, sqlite3.Error):
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-        fault = _FAULTS_BY_CODE.get(code, Fault.UNREADABLE)
+        fault = _FAULTS_BY_CODE.get(code, ReadFault.UNREADABLE)
         if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY):
             detail = "Permission denied"
             if os.access(path, os.R_OK):
-                detail = "its -wal file cannot be read coherently here: copy the folder to a writable place"
+                detail = "its -wal or -shm file cannot be read"
     return Unread(str(path), f"{place}: {detail}" if place else detail, session_id, fault)
 
 

@@ -1,56 +1,108 @@
 """Session documents that are files of their own."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from blobkit.adapters.disk import replacing
-from blobkit.adapters.sessions.journal import Entry, Journal
-from blobkit.errors import BadInput
+from blobkit.adapters.disk import read_file, replacing
+from blobkit.adapters.sessions.journal import Journal, JournalEntry, backup_size, runs_in
+from blobkit.errors import BadInput, Refused
 from blobkit.sessions.members import member_of
 from blobkit.sessions.rewrite.document import cure_document
-from blobkit.sessions.source import Form, StoredSession
-from blobkit.sessions.writer import Blocked, Cure, Outcome, Place, Resolve, Unproven, advanced
+from blobkit.sessions.source import (
+    ALL_IDS,
+    Found,
+    IdRange,
+    ReadFault,
+    Reference,
+    SessionForm,
+    SessionRecord,
+    SessionSource,
+    StoredSession,
+    Unread,
+)
+from blobkit.sessions.walker import Walker
+from blobkit.sessions.writer import Blocked, Cure, Resolve, RewriteResult, Run, SessionPlace, Unproven, cannot_roll_back
 from blobkit.transcript.document import compact, parse_document, read_document
 
 
-class FileWriter:
-    """Some documents in one folder. No runtime has them, so no lock covers them."""
+@dataclass(frozen=True)
+class _Document:
+    """A session file, which may have any name."""
+
+    path: Path
+
+    @property
+    def session_id(self) -> str:
+        return self.load().session_id
+
+    def load(self) -> StoredSession:
+        document = read_document(self.path)
+        session_id, size = str(document.get("id", self.path.name)), len(compact(document["messages"]))
+        return StoredSession(session_id, str(self.path), document, member_of(document), live_bytes=size)
+
+    def references(self) -> Iterator[Reference]:
+        return Walker(str(self.path), self.session_id).document(read_file(self.path))
+
+    def unreproduced(self) -> None:
+        """A file has no digest of itself."""
+
+    def second_copy(self) -> None:
+        """No runtime keeps one."""
+
+
+class SessionFiles(SessionSource):
+    """Some documents in one folder, to read and to cure. No runtime has them, so no lock covers them."""
 
     def __init__(self, folder: Path, paths: Sequence[Path]) -> None:
         self.location, self._folder, self._paths = str(folder), folder, paths
 
-    def documents(self) -> Iterator[StoredSession]:
-        for path in self._paths:
-            document = read_document(path)
-            yield StoredSession(str(document.get("id", path.name)), str(path), document, member_of(document))
+    def each(self, job: Callable[[SessionRecord], Iterable[Found]], ids: IdRange = ALL_IDS) -> Iterator[Found | Unread]:
+        for document in map(_Document, self._paths):
+            if ids == ALL_IDS or ids.start <= document.session_id < ids.stop:
+                try:
+                    yield from job(document)
+                except BadInput as error:
+                    yield Unread(str(document.path), str(error), document.session_id, ReadFault.UNDECODABLE)
 
-    def exclusive(self, wait_seconds: float) -> AbstractContextManager[None]:
-        return nullcontext()
-
-    def locks_reveal_runtime(self) -> bool:
-        return True
-
-    def backup_size(self, places: Sequence[Place]) -> int:
-        return sum(Path(place.location).stat().st_size for place in places)
-
-    def caveats(self) -> list[str]:
+    def faults(self) -> list[Unread]:
         return []
 
-    def cure(self, places: Sequence[Place], resolve: Resolve, run: str | None) -> Iterator[Outcome]:
+    def other_references(self) -> Iterator[Reference]:
+        return iter(())
+
+    def require_own_files(self, places: Sequence[SessionPlace]) -> None:
+        for place in places:
+            require_one_name(Path(place.location))
+
+    def backup_size(self, places: Sequence[SessionPlace]) -> int:
+        return backup_size(places)
+
+    def cure(self, places: Sequence[SessionPlace], resolve: Resolve, run: str | None) -> Iterator[RewriteResult]:
         return ((place, cure_file(self._folder, place, resolve, run)) for place in places)
 
-    def restore(self, run: str, *, apply: bool) -> Iterator[tuple[Place, bool | Blocked]]:
+    def finish(self, run: str) -> None:
+        Journal(self._folder, run).finish()
+
+    def runs(self) -> list[Run]:
+        return runs_in(self._folder)
+
+    def restore(self, run: str, *, apply: bool) -> Iterator[tuple[SessionPlace, bool | Blocked]]:
         journal = Journal(self._folder, run)
         for entry in journal.entries():
             if (path := self._folder / entry.file) in self._paths:
-                yield Place(entry.session_id, str(path)), restore_file(path, entry, journal, apply=apply)
+                yield SessionPlace(entry.session_id, str(path)), restore_file(path, entry, journal, apply=apply)
 
 
-def cure_file(folder: Path, place: Place, resolve: Resolve, run: str | None) -> Cure | Blocked | None:
+def require_one_name(path: Path) -> None:
+    if (names := path.stat().st_nlink) > 1:
+        raise Refused(f"{path} has {names} names (hard links), and another may be in use: replace it by a plain copy")
+
+
+def cure_file(folder: Path, place: SessionPlace, resolve: Resolve, run: str | None) -> Cure | Blocked | None:
     """Replace a file below `folder` by its cured document, compact or indented as it was."""
     path = Path(place.location)
     old = path.read_bytes()
@@ -66,18 +118,20 @@ def cure_file(folder: Path, place: Place, resolve: Resolve, run: str | None) -> 
         text = old.rstrip()
         new = msgspec.json.format(compact(cured.document), indent=2 if b"\n" in text else -1) + old[len(text) :]
         file = str(path.relative_to(folder))
-        entry = Entry(place.session_id, file, Form.SNAPSHOT, _state(old), _state(new), cured.cure.revision)
+        entry = JournalEntry(
+            place.session_id, file, SessionForm.SNAPSHOT, _state(old), _state(new), cured.cure.revision
+        )
         Journal(folder, run).record(entry)
         with replacing(path) as target:
             target.write(new)
     return cured.cure
 
 
-def restore_file(path: Path, entry: Entry, journal: Journal, *, apply: bool) -> bool | Blocked:
+def restore_file(path: Path, entry: JournalEntry, journal: Journal, *, apply: bool) -> bool | Blocked:
     if (state := _state(path.read_bytes()) if path.exists() else None) != entry.after:
-        return False if state == entry.before else advanced("it has changed since that run")
+        return False if state == entry.before else cannot_roll_back("it has changed since that run")
     if _state(old := journal.backup_of(entry.file).read_bytes()) != entry.before:
-        return advanced("its backup is damaged")
+        return cannot_roll_back(f"its backup {journal.backup_of(entry.file)} is damaged")
     if apply:
         with replacing(path) as target:
             target.write(old)

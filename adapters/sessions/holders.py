@@ -1,15 +1,16 @@
 """References outside the sessions' own documents: rewrites, inputs, jobs, console frames, artifacts and event logs."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from blobkit.adapters.disk import is_file, read_file
+from blobkit.adapters.home.layout import HomeFolder, read_object
 from blobkit.adapters.sessions.database import from_database, guarded, has_column, marked, tables, unread
-from blobkit.adapters.sessions.forms import RUNTIME_PREFIX
-from blobkit.adapters.sessions.homes import databases, entries, read_file, read_object, realms
-from blobkit.deployment import DeploymentKind
+from blobkit.adapters.sessions.forms.row import RUNTIME_PREFIX
 from blobkit.sessions.source import Reference, ReferenceKind as Kind, Unread
 from blobkit.sessions.walker import Walker, may_refer
 
@@ -49,17 +50,16 @@ _UNFINISHED_RUNS = _Holder(
 _CANDIDATES = f"{_UNFINISHED_RUNS.table} JOIN runtime_whole_blob_bodies ON blob_sha256 = candidate_blob_sha256"
 
 
-def references(folder: Path, kind: DeploymentKind) -> Iterator[Reference | Unread]:
+def references(home: HomeFolder) -> Iterator[Reference | Unread]:
     try:
-        for path in databases(folder, kind):
+        for path in home.databases():
             yield from from_database(path, partial(_in_database, path))
-        for realm in realms(folder, kind):
-            for path in entries(realm / "artifacts", ".json"):
-                yield from guarded(_in_artifact(path), path)
-            for path in entries(realm / ".rkat" / "events", ".jsonl"):
-                yield from guarded(_in_event_log(path), path, path.stem)
+        for path in home.artifact_records():
+            yield from guarded(_in_artifact(path), path)
+        for path in home.event_logs():
+            yield from guarded(_in_event_log(path), path, path.stem)
     except OSError as error:
-        yield unread(Path(error.filename or folder), error)
+        yield unread(Path(error.filename or home.path), error)
 
 
 def _in_database(path: Path, db: sqlite3.Connection) -> Iterator[Reference | Unread]:
@@ -91,8 +91,8 @@ def _in_artifact(path: Path) -> Iterator[Reference]:
 
 def _in_event_log(path: Path) -> Iterator[Reference | Unread]:
     """A last line without its newline is still being written."""
-    if not path.is_file():
-        return
+    if os.path.lexists(path) and not is_file(path):
+        raise OSError("it is not a regular file")
     walker = Walker(str(path), path.stem)
     with path.open("rb") as log:
         for number, line in enumerate(log, 1):

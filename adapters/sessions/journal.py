@@ -8,92 +8,105 @@ import os
 import re
 import shutil
 import sqlite3
-import time
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
-from blobkit.adapters.disk import make_folder, own_like, replacing
+from blobkit.adapters.disk import make_inner_folder, names_in, own_like, replacing, status_of, sync_file
+from blobkit.adapters.home.layout import BACKUPS
 from blobkit.adapters.sessions.database import reading
 from blobkit.errors import BadInput
-from blobkit.sessions.source import Form
+from blobkit.sessions.source import SessionForm
+from blobkit.sessions.writer import Run, SessionPlace
+from blobkit.store.backend import PRIVATE
 
-FOLDER = "blobkit-backups"
 VERSION = 1
 _RUN = re.compile(r"[0-9]{8}T[0-9]{6}Z-[0-9a-f]{6}")
 _JOURNAL = "journal.jsonl"
+_UNFINISHED = "unfinished"
+"""An empty file that is beside the journal until its run has come to its end."""
 
 
 class _Header(msgspec.Struct):
     blobkit_journal_version: int
 
 
-class Entry(msgspec.Struct, frozen=True):
+class JournalEntry(msgspec.Struct, frozen=True):
     """One cure. `before` and `after` are the session's states as its form names them. `file` is below the folder."""
 
     session_id: str
     file: Annotated[str, msgspec.Meta(pattern=r"^(sessions_jsonl/)?[^/]+$")]
-    form: Form
+    form: SessionForm
     before: str
     after: str
     revision: str | None
 
 
-def new_run() -> str:
-    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(3).hex()}"
-
-
 def run_named(text: str) -> str:
     """A run's name, given as it is or as the path of its folder."""
     if not _RUN.fullmatch(run := Path(text.strip()).name):
-        raise BadInput(f"{text} is not the name of a run, which is that of a folder in {FOLDER}/")
+        raise BadInput(f"{text} is not the name of a run, which is that of a folder in {BACKUPS}/")
     return run
 
 
-def runs_in(folder: Path) -> list[str]:
-    return sorted(path.parent.name for path in (folder / FOLDER).glob(f"*/{_JOURNAL}"))
+def runs_in(folder: Path) -> list[Run]:
+    contents = {name: names_in(folder / BACKUPS / name) for name in names_in(folder / BACKUPS)}
+    return [Run(name, _UNFINISHED not in files) for name, files in contents.items() if _JOURNAL in files]
+
+
+def backup_size(places: Sequence[SessionPlace]) -> int:
+    files = {os.path.realpath(place.location) + suffix for place in places for suffix in ("", "-wal")}
+    return sum(status.st_size for status in map(status_of, files) if status)
 
 
 class Journal:
     """Nothing is created before the first `record`."""
 
     def __init__(self, folder: Path, run: str) -> None:
-        self._folder, self._run_folder = folder, folder / FOLDER / run
+        self._folder, self._run_folder = folder, folder / BACKUPS / run
         self._path = self._run_folder / _JOURNAL
 
     def backup_of(self, file: str) -> Path:
         return self._run_folder / f"{file}.backup"
 
-    def record(self, entry: Entry) -> None:
+    def record(self, entry: JournalEntry) -> None:
         """Back up the entry's file unless this run has, and make the entry durable."""
         if not (backup := self.backup_of(entry.file)).exists():
-            make_folder(backup.parent)
-            _back_up(self._folder / entry.file, backup, is_database=entry.form is not Form.SNAPSHOT)
+            make_inner_folder(backup.parent)
+            _back_up(self._folder / entry.file, backup, is_database=entry.form is not SessionForm.SNAPSHOT)
         if not self._path.exists():
-            with replacing(self._path) as file:
-                own_like(self._run_folder, file.fileno())
-                file.write(msgspec.json.encode(_Header(VERSION)) + b"\n")
+            self._create(_UNFINISHED, b"")
+            self._create(_JOURNAL, msgspec.json.encode(_Header(VERSION)) + b"\n")
         with open(self._path, "ab") as file:
             file.write(msgspec.json.encode(entry) + b"\n")
             file.flush()
-            os.fsync(file.fileno())
+            sync_file(file.fileno())
 
-    def entries(self) -> list[Entry]:
+    def _create(self, name: str, contents: bytes) -> None:
+        with replacing(self._run_folder / name) as file:
+            own_like(self._run_folder, file.fileno())
+            file.write(contents)
+
+    def finish(self) -> None:
+        (self._run_folder / _UNFINISHED).unlink(missing_ok=True)
+
+    def entries(self) -> list[JournalEntry]:
         """A last line that was cut short is no entry: its change was never committed."""
         try:
             header, *lines, _ = self._path.read_bytes().split(b"\n")
             if (version := msgspec.json.decode(header, type=_Header).blobkit_journal_version) != VERSION:
                 raise BadInput(f"{self._path} is of version {version}, and this blobkit reads {VERSION}: update it")
-            return [msgspec.json.decode(line, type=Entry) for line in lines]
+            return [msgspec.json.decode(line, type=JournalEntry) for line in lines]
         except ValueError as error:
             raise BadInput(f"{self._path} is damaged: {error}") from None
 
 
 def _back_up(source: Path, backup: Path, *, is_database: bool) -> None:
     """A copy, never a link: meerkat refuses a database that has two names."""
-    with replacing(backup) as file:
+    with replacing(backup, PRIVATE) as file:
         own_like(source, file.fileno())
         if is_database:
             with reading(source) as db, closing(sqlite3.connect(file.name)) as copy:

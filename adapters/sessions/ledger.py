@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from blobkit.adapters.sessions.database import tables
+from blobkit.adapters.sessions.database import has_rows, tables
 
 RETIRED = 999_999
 """The version with which Meta stamps a session database that it no longer reads."""
@@ -40,3 +40,8 @@ def too_new(versions: dict[str, int], known: dict[str, int]) -> list[str]:
         for domain, version in versions.items()
         if known.get(domain, version) < version != RETIRED
     ]
+
+
+def is_pinned(db: sqlite3.Connection) -> bool:
+    """Whether the file is head-canonical for good. Any WholeBlob rows in it are then frozen copies."""
+    return has_rows(db, "runtime_head_canonical_profile_pin")

@@ -1,92 +1,119 @@
 """The live sessions of a deployment, each from the one copy that the runtime would load."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
-from blobkit.adapters.sessions.database import from_database, guarded, tables
-from blobkit.adapters.sessions.forms import TABLES, File, Row, sessions_in
-from blobkit.adapters.sessions.homes import entries, is_pinned, is_set_aside, session_databases
+from blobkit.adapters.home.layout import SESSION_FILES, HomeFolder
+from blobkit.adapters.sessions.database import FAULTS, from_database, guarded, tables
+from blobkit.adapters.sessions.forms import FORMS, SessionFile, SessionTables
+from blobkit.adapters.sessions.forms.row import Stored
 from blobkit.adapters.sessions.ledger import SESSION_DOMAINS, ledger, too_new
-from blobkit.deployment import DeploymentKind
-from blobkit.errors import BadInput, ReadFailed
-from blobkit.sessions.source import Fault, Reference, StoredSession, Unread
-from blobkit.transcript.document import Document
+from blobkit.adapters.sessions.second_copy import SecondCopies
+from blobkit.adapters.sessions.soundness import lost_authority
+from blobkit.sessions.source import (
+    Found,
+    IdRange,
+    ReadFault,
+    Reference,
+    ReferenceKind,
+    SecondCopy,
+    SessionRecord,
+    StoredSession,
+    Unread,
+)
 
-_Item = TypeVar("_Item")
-_KNOWN_TABLES = {table.name for table in TABLES} | {"continuity_records", "runtime_states", "meerkat_schema"}
-_CANDIDATES_SHOWN = 10
+Job = Callable[[SessionRecord], Iterable[Found]]
+_KNOWN_TABLES = {table.name for table in FORMS} | {"continuity_records", "runtime_states", "meerkat_schema"}
 
 
-def references(folder: Path, kind: DeploymentKind) -> Iterator[Reference | Unread]:
-    def find(stored: Row | File) -> Iterator[Reference]:
+@dataclass
+class _Record:
+    stored: Stored
+    copies: SecondCopies | None = None
+
+    @property
+    def session_id(self) -> str:
+        return self.stored.session_id
+
+    def load(self) -> StoredSession:
+        return self.stored.load()
+
+    def unreproduced(self) -> str | None:
+        return self.stored.unreproduced()
+
+    def references(self) -> Iterator[Reference | Unread]:
         try:
-            yield from stored.references()
+            yield from self.stored.references()
         except (ValueError, RecursionError):
-            stored.load()  # It names the fault best, and in the words that `documents` uses.
+            self.load()  # It names the fault best, and in the words that `documents` uses.
             raise
+        if self.copies and self.copies.are_kept_of(self.stored):
+            order = self.stored.order()
+            try:
+                if (copy := self.copies.find(self.session_id)) and copy.order() > order:
+                    yield from (replace(each, kind=ReferenceKind.SECOND_COPY) for each in _typed(copy.references()))
+            except FAULTS as error:
+                yield self.copies.unread(error, self.session_id)
 
-    return _each(folder, kind, find)
-
-
-def documents(folder: Path, kind: DeploymentKind) -> Iterator[StoredSession | Unread]:
-    def load(stored: Row | File) -> Iterator[StoredSession]:
-        yield stored.load()
-
-    return _each(folder, kind, load)
-
-
-def document(folder: Path, kind: DeploymentKind, session_id: str) -> Document:
-    prefix = session_id.strip().lower()
-    matches: list[str] = []
-
-    def first_match(stored: Row | File) -> Iterator[StoredSession]:
-        if prefix and stored.session_id.startswith(prefix):
-            matches.append(stored.session_id)
-            if len(matches) == 1:
-                yield stored.load()
-
-    found = list(_each(folder, kind, first_match))
-    if len(matches) > 1:
-        shown = ", ".join(matches[:_CANDIDATES_SHOWN]) + ", ..." * (len(matches) > _CANDIDATES_SHOWN)
-        raise BadInput(f"{len(matches)} sessions start with {prefix}: {shown}")
-    faults = [each for each in found if isinstance(each, Unread)]
-    for each in found:
-        if isinstance(each, StoredSession) and not any(
-            fault.location == each.location and fault.fault is Fault.UNREADABLE for fault in faults
-        ):
-            return each.document
-    if faults:
-        subject = f"session {faults[-1].session_id} in " if faults[-1].session_id else ""
-        raise ReadFailed(f"{subject}{faults[-1].location}: {faults[-1].detail}")
-    raise BadInput(f"there is no session {session_id} in {folder}")
+    def second_copy(self) -> SecondCopy | Unread | None:
+        if not (self.copies and self.copies.are_kept_of(self.stored)):
+            return None
+        order = self.stored.order()
+        try:
+            if copy := self.copies.find(self.session_id):
+                copy.load()
+            return self.copies.standing(self.session_id, order, self.stored.revision)
+        except FAULTS as error:
+            return self.copies.unread(error, self.session_id)
 
 
-def _each(
-    folder: Path, kind: DeploymentKind, read: Callable[[Row | File], Iterator[_Item]]
-) -> Iterator[_Item | Unread]:
-    """What `read` gives for each session. Where a database fails, the copies behind it never stand in for it."""
-    seen, is_only_copy = set[str](), False
+def _typed(references: Iterable[Reference]) -> Iterator[Reference]:
+    return (each for each in references if each.kind is not ReferenceKind.TOOL_ARGUMENT)
 
-    def in_database(path: Path, db: sqlite3.Connection) -> Iterator[_Item | Unread]:
-        nonlocal is_only_copy
-        is_only_copy = is_pinned(db)
-        yield from _unknown_schema(db, path)
-        for row in sessions_in(db, path, seen):
-            yield from guarded(read(row), path, row.session_id)
 
-    def in_files(path: Path) -> Iterator[_Item | Unread]:
-        for file in entries(path, ".jsonl"):
-            if file.stem not in seen and not is_set_aside(file.name):
-                yield from guarded(read(File(file.stem, file)), file, file.stem)
+def each(home: HomeFolder, job: Job[Found], ids: IdRange) -> Iterator[Found | Unread]:
+    """Where a database is lost or fails, the copies behind it never stand in for it."""
+    yield from guarded(_each(home, job, ids), home.path / SESSION_FILES)
 
-    for path in session_databases(folder, kind):
-        is_read = yield from from_database(path, partial(in_database, path))
-        if is_only_copy or not is_read:
+
+def _each(home: HomeFolder, job: Job[Found], ids: IdRange) -> Iterator[Found | Unread]:
+    if lost := lost_authority(home):
+        yield lost
+        return
+    seen: set[str] = set()
+    for path in home.session_databases():
+        with ExitStack() as stack:
+            may_go_on = yield from in_database(path, job, ids, seen, SecondCopies(home, stack))
+        if not may_go_on:
             return
-    yield from guarded(in_files(folder / "sessions_jsonl"), folder / "sessions_jsonl")
+    for path in home.session_documents():
+        if path.stem not in seen and ids.start <= path.stem < ids.stop:
+            yield from guarded(_run(job, _Record(SessionFile(path.stem, path))), path, path.stem)
+
+
+def in_database(
+    path: Path, job: Job[Found], ids: IdRange, seen: set[str], copies: SecondCopies | None = None
+) -> Generator[Found | Unread, None, bool]:
+    """What a job gives for the sessions of one database, and whether other files may hold more."""
+    is_only_copy = False
+
+    def read(db: sqlite3.Connection) -> Iterator[Found | Unread]:
+        nonlocal is_only_copy
+        sessions = SessionTables(db, path)
+        is_only_copy = sessions.is_pinned
+        yield from _unknown_schema(db, path)
+        for row in sessions.rows(seen, ids):
+            yield from guarded(_run(job, _Record(row, copies)), path, row.session_id)
+
+    is_read = yield from from_database(path, read)
+    return is_read and not is_only_copy
+
+
+def _run(job: Job[Found], record: _Record) -> Iterator[Found]:
+    yield from job(record)
 
 
 def _unknown_schema(db: sqlite3.Connection, path: Path) -> Iterator[Unread]:
@@ -94,4 +121,4 @@ def _unknown_schema(db: sqlite3.Connection, path: Path) -> Iterator[Unread]:
     details = too_new(ledger(db) or {}, SESSION_DOMAINS)
     if (present := tables(db)) and not present & _KNOWN_TABLES:
         details.append("it has none of the tables in which blobkit knows sessions to be kept")
-    return (Unread(str(path), detail, fault=Fault.UNKNOWN_SCHEMA) for detail in details)
+    return (Unread(str(path), detail, fault=ReadFault.UNKNOWN_SCHEMA) for detail in details)

@@ -1,12 +1,13 @@
 """The one kind of payload that every layout gives and takes."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
 from blobkit.hashing import codec
-from blobkit.hashing.recipes import utf8
+from blobkit.hashing.recipes import require_bytes, utf8
 
 CHUNK = 192 * 1024
 """Small enough that a piece is still in cache when it is hashed, and a whole number of base64 groups either way."""
@@ -34,11 +35,12 @@ class Payload:
 
     @classmethod
     def of_bytes(cls, media_type: str, data: codec.Buffer) -> Self:
-        return cls(media_type, False, pieces(data))
+        return cls(media_type, False, pieces(require_bytes(data)))
 
     @classmethod
     def of_text(cls, media_type: str, data: str) -> Self:
-        return cls(media_type, True, pieces(data.encode()) if data.isascii() else [utf8(data)])
+        text = utf8(data)
+        return cls(media_type, True, pieces(text) if data.isascii() else [text])
 
     def as_bytes(self) -> Iterable[bytes]:
         """The raw bytes. Iterating raises InvalidBase64 where text has none."""
@@ -57,6 +59,10 @@ class Payload:
                 yield chunk
 
         return replace(self, chunks=chunks())
+
+
+Opener = Callable[[], AbstractContextManager[Payload]]
+"""Gives the same payload each time that it is called."""
 
 
 def pieces(data: codec.Buffer) -> Iterator[bytes]:

@@ -3,7 +3,7 @@
 import hashlib
 from enum import StrEnum
 
-from blobkit.errors import BadInput
+from blobkit.errors import BadInput, WrongType
 from blobkit.hashing.codec import Buffer
 from blobkit.hashing.media import canonical_media_type, is_image
 from blobkit.ids import BlobId
@@ -25,6 +25,8 @@ class Recipe(StrEnum):
 
     def stored_type(self, media_type: str) -> str:
         """The spelling that this recipe hashes, and under which a store keeps the blob."""
+        if not isinstance(media_type, str):
+            raise WrongType.of(media_type, "a media type", "a string")
         return canonical_media_type(media_type) if self is Recipe.MEERKAT else media_type
 
     def preamble(self, media_type: str) -> bytes:
@@ -42,7 +44,15 @@ class Recipe(StrEnum):
         return self is not Recipe.MEERKAT and is_image(media_type)
 
 
+def require_bytes(data: Buffer) -> Buffer:
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise WrongType.of(data, "the data", "bytes")
+    return data
+
+
 def utf8(text: str) -> bytes:
+    if not isinstance(text, str):
+        raise WrongType.of(text, "the data", "base64 text")
     try:
         return text.encode()
     except UnicodeEncodeError:
@@ -56,7 +66,7 @@ def content_blob_id(media_type: str, data: str) -> BlobId:
 
 def meta_blob_id(media_type: str, data: Buffer) -> BlobId:
     """Meta's id of raw bytes."""
-    return Recipe.META.blob_id(media_type, data)
+    return Recipe.META.blob_id(media_type, require_bytes(data))
 
 
 def meta_legacy_blob_id(media_type: str, data: str) -> BlobId:

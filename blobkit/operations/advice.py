@@ -2,11 +2,48 @@
 
 import shlex
 
-from blobkit.deployment import Deployment
+from blobkit.deployment import Deployment, Targets
+from blobkit.errors import without_passwords
 
 
-def command(*arguments: object) -> str:
-    """A blobkit command line that a shell reads as it is meant. A deployment brings the options that reach it."""
-    words = [each.location if isinstance(each, Deployment) else str(each) for each in arguments]
-    options = next((each.options for each in arguments if isinstance(each, Deployment)), ())
-    return shlex.join(["blobkit", *words, *options])
+class Command(str):
+    """A line that a shell reads as it is meant. Any other advice is a plain string."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, *words: object, note: str = "") -> "Command":
+        line = shlex.join(without_passwords(str(word)) for word in words)
+        return cls(f"{line}   # {note}" if note else line)
+
+
+def command(*arguments: object, note: str = "") -> Command:
+    """A blobkit command. A deployment, or some targets, bring the options that reach them."""
+    words: list[object] = []
+    options: tuple[str, ...] = ()
+    for argument in arguments:
+        if isinstance(argument, Deployment | Targets):
+            words += argument.named if isinstance(argument, Targets) else [argument.location]
+            options = options or argument.options
+        else:
+            words.append(argument)
+    return Command.of("blobkit", *words, *options, note=note)
+
+
+def change_sessions(name: str, deployment: Deployment, *arguments: object) -> Command:
+    """A command that changes sessions. It is never given a store that their runtime does not read."""
+    return command(name, deployment.location if deployment.runtime_store else deployment, *arguments)
+
+
+def flags(**options: object) -> list[object]:
+    """The words for some options. One that is None or False has none, and a list repeats its option."""
+    words: list[object] = []
+    for name, value in options.items():
+        flag = "--" + name.rstrip("_").replace("_", "-")
+        if value is True:
+            words.append(flag)
+        elif isinstance(value, list | tuple):
+            words += (word for each in value for word in (flag, each))
+        elif value is not None and value is not False:
+            words += [flag, value]
+    return words

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from blobkit.deployment import Deployment
-from blobkit.errors import BadInput, InvalidId
+from blobkit.errors import BadInput, InvalidId, ReadFailed
 from blobkit.hashing.addresses import Address, Addresses
 from blobkit.hashing.files import StrPath
 from blobkit.ids import SCHEME, is_blob_id, pasted_digest
 from blobkit.operations.advice import command
-from blobkit.operations.evidence import Site
+from blobkit.operations.evidence import DeploymentEvidence
+from blobkit.reports import Report, now
+from blobkit.scan.verdicts import Status
 from blobkit.sessions.source import Reference
-from blobkit.store.base import BlobStore
 
 
 class Sameness(StrEnum):
@@ -37,8 +38,8 @@ class Side:
     references: list[Reference] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class Comparison:
+@dataclass
+class Comparison(Report):
     verdict: Sameness
     a: Side
     b: Side
@@ -47,29 +48,35 @@ class Comparison:
 
 
 def compare(
-    a: StrPath, b: StrPath, targets: Sequence[Deployment | BlobStore] = (), *, file: StrPath | None = None
+    a: StrPath, b: StrPath, deployments: Sequence[Deployment] = (), *, file: StrPath | None = None
 ) -> Comparison:
     """Each of `a` and `b` is a file, or an id in any pasted form. `file` is an image that the ids may name.
 
     They differ only if both payloads were hashed. The same bytes under two media types are the same content.
     """
+    started_at = now()
     given = [os.fspath(a), os.fspath(b)]
     names = list(map(_id_of, given))
-    sites = [Site(Deployment.of(target), filter(None, names)) for target in targets]
-    declared = [kind for site in sites for named in names if named for kind in site.declared(named)]
+    searched = [DeploymentEvidence(deployment, filter(None, names)) for deployment in deployments]
+    declared = [kind for place in searched for named in names if named for kind in place.declared(named)]
     files = {text: Addresses.of_file(text, declared) for text, named in zip(given, names, strict=True) if not named}
     payloads = [*files.values(), *([] if file is None else [Addresses.of_file(file, declared)])]
-    faults = {}
-    for site, named in ((site, named) for site in sites for named in names if named):
-        if not (verdict := site.verdict(named)):
+    faults, unlisted = {}, {}
+    for place, named in ((place, named) for place in searched for named in names if named):
+        try:
+            verdict = place.verdict(named)
+        except ReadFailed as error:
+            unlisted[named] = f"{Status.UNREADABLE} in {place.location}: {error.detail}"
+            continue
+        if not verdict:
             continue
         if not verdict.proof:
-            faults[named] = site, verdict
-        elif stored := site.addresses(verdict, declared):
+            faults[named] = place, verdict
+        elif stored := place.addresses(verdict, declared):
             payloads.append(stored)
     sides, proven = [], []
     for text, named in zip(given, names, strict=True):
-        references = [each for site in sites for each in site.references(named)] if named else []
+        references = [each for place in searched for each in place.references(named)] if named else []
         if not named:
             proven.append(files[text])
             sides.append(_side(text, files[text], None, references))
@@ -77,15 +84,18 @@ def compare(
             proven.append(payload)
             sides.append(_side(text, payload, payload.find(named), references))
         else:
-            detail = "no store or file at hand has a payload with this id"
+            detail = unlisted.get(named, "no store or file at hand has a payload with this id")
             if named in faults:
-                detail = f"{faults[named][1].status} in {faults[named][0].location}: {faults[named][1].detail}"
+                place, verdict = faults[named]
+                status = Status.MISSING if verdict.status is Status.ABSENT else verdict.status
+                detail = f"{status} in {place.location}: {verdict.detail}"
             sides.append(Side(text, detail, named, references=references))
     sameness = Sameness.SAME if names[0] == names[1] and is_blob_id(names[0]) else _sameness(proven)
-    fix = next((command("explain", named, "--store", site.deployment) for named, (site, _) in faults.items()), None)
+    fix = next((command("explain", named, "--store", place.deployment) for named, (place, _) in faults.items()), None)
     if sameness is Sameness.UNKNOWN and not fix:
         fix = command("compare", *given, *(["--store", "TARGET"] if file or files else ["--file", "IMAGE"]))
-    return Comparison(sameness, sides[0], sides[1], fix, [note for site in sites for note in site.unread])
+    notes = [note for place in searched for note in place.unread]
+    return Comparison(sameness, sides[0], sides[1], fix, notes, started_at=started_at, next_steps=[fix] if fix else [])
 
 
 def _id_of(text: str) -> str:

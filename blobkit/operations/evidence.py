@@ -8,8 +8,11 @@ from blobkit.deployment import Deployment
 from blobkit.errors import BadInput, BlobStoreError, NotFound, ReadFailed
 from blobkit.hashing.addresses import Addresses
 from blobkit.ids import MIN_PREFIX, SCHEME, BlobId, is_blob_id
-from blobkit.scan.verdicts import Status, Verdict, judge
+from blobkit.scan.problems import misplaced, settle
+from blobkit.scan.verdicts import Status, Verdict, verify_one
+from blobkit.sessions.references import ReferenceIndex
 from blobkit.sessions.source import Reference, ReferenceKind, StoredSession, Unread
+from blobkit.store.listing import Stray, StrayKind
 
 _KEY = len(SCHEME) + MIN_PREFIX
 _MOST_TYPES = 8
@@ -19,7 +22,7 @@ class Ambiguous(BadInput):
     """A prefix that several blobs have."""
 
 
-class Site:
+class DeploymentEvidence:
     """One deployment, asked about the `wanted` ids or prefixes. Its sessions are searched once for all of them."""
 
     def __init__(self, deployment: Deployment, wanted: Iterable[str]) -> None:
@@ -32,20 +35,31 @@ class Site:
 
     @cached_property
     def _references(self) -> dict[str, list[Reference]]:
-        found = defaultdict(list)
-        for reference in self.sessions.references() if self.sessions and self._wanted else ():
-            if isinstance(reference, Unread):
-                self._note(reference)
-            elif (key := reference.blob_id[:_KEY]) in self._wanted:
-                found[key].append(reference)
+        index = ReferenceIndex.of(self.sessions if self._wanted else None, lambda named: named[:_KEY] in self._wanted)
+        for unread in index.unread:
+            self._note(unread)
+        found = defaultdict[str, list[Reference]](list)
+        for blob_id, references in index.holders.items():
+            found[blob_id[:_KEY]] += references
         return found
+
+    @cached_property
+    def _strays(self) -> list[Stray]:
+        """Listed only once a blob is not where it should be."""
+        try:
+            return [stray for stray in self.store.strays() if stray.kind is StrayKind.MISPLACED]
+        except ReadFailed as error:
+            self.unread[str(error)] = None
+            return []
 
     def _note(self, unread: Unread) -> None:
         session = f"session {unread.session_id} in " if unread.session_id else ""
         self.unread[f"{session}{unread.location} could not be searched: {unread.detail}"] = None
 
     def documents(self) -> Iterator[StoredSession]:
-        for session in self.sessions.documents() if self.sessions else ():
+        if self.sessions is None:
+            return
+        for session in self.sessions.documents():
             if isinstance(session, Unread):
                 self._note(session)
             else:
@@ -64,19 +78,26 @@ class Site:
         return None if verdict.status is Status.ABSENT and not self.references(named) else verdict
 
     def _judge(self, named: str) -> Verdict:
+        digest = named.removeprefix(SCHEME)
         try:
-            return judge(self.store, self.store.resolve(named).digest)
+            digest = self.store.resolve(named).digest
         except BadInput as error:
             raise Ambiguous(str(error)) from None
-        except ReadFailed as error:
-            self.unread[str(error)] = None
-        except NotFound:
-            referred = sorted({each.blob_id for each in self.references(named) if is_blob_id(each.blob_id)})
-            if len(referred) > 1:
-                raise Ambiguous(f"the prefix {named} is ambiguous: {', '.join(referred)}") from None
-            if referred:
-                return judge(self.store, BlobId(referred[0]).digest)
-        return Verdict(named.removeprefix(SCHEME), Status.ABSENT)
+        except (NotFound, ReadFailed) as error:
+            known = {each.blob_id for each in self.references(named)} | misplaced(self._strays).keys()
+            if len(matches := sorted(each for each in known if each.startswith(named) and is_blob_id(each))) > 1:
+                raise Ambiguous(f"the prefix {named} is ambiguous: {', '.join(matches)}") from None
+            if not matches:
+                if isinstance(error, ReadFailed):
+                    raise
+                return Verdict(digest, Status.ABSENT)
+            digest = BlobId(matches[0]).digest
+        verdict = verify_one(self.store, digest)
+        if verdict.status is Status.ABSENT:
+            strays = [stray for stray in self._strays if stray.detail == digest]
+            for problem in settle(self.store, {}, strays, {}).values():
+                return Verdict(digest, Status(problem.status), detail=problem.detail)
+        return verdict
 
     def declared(self, named: str) -> list[str]:
         """The media types that references give it."""
@@ -92,8 +113,3 @@ class Site:
                 return Addresses.of_payload(source, payload, [*declared, *self.declared(verdict.blob_id)])
         except BlobStoreError:
             return None
-
-
-def live(references: Iterable[Reference]) -> list[Reference]:
-    """Those that a fork or a model call reads."""
-    return [reference for reference in references if reference.kind is ReferenceKind.LIVE]

@@ -1,29 +1,31 @@
 """A copy of a session with its images inline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from blobkit.deployment import Deployment
 from blobkit.errors import BadInput
 from blobkit.hashing.recipes import content_blob_id
+from blobkit.reports import NOT_JSON, Report, now
 from blobkit.store.base import BlobStore
 from blobkit.transcript.document import HISTORY_KEYS, Document, require_writable, unknown_roles
 from blobkit.transcript.hydration import hydrate_messages_for_execution, hydrate_user_images_for_realtime_projection
 from blobkit.transcript.images import images
 
 
-@dataclass(frozen=True)
-class HydrationReport:
+@dataclass
+class HydrationReport(Report):
     inlined: int
     placeholders: list[str]
     """The id of each missing image that became text."""
     references_left: int
     """Images that this kind of hydration does not read, such as an assistant's."""
     dropped_metadata: list[str]
-    document: Document
+    document: Document = field(metadata=NOT_JSON, repr=False)
+    path: str | None = None
+    """The file that has the document, if one was written."""
 
 
 def hydrate(
-    target: Deployment | BlobStore, document: Document, *, realtime: bool = False, placeholders: bool = False
+    store: BlobStore, document: Document, *, realtime: bool = False, placeholders: bool = False
 ) -> HydrationReport:
     """Inline proven images, as for a model call or a realtime connection. The first one that fails raises.
 
@@ -35,7 +37,7 @@ def hydrate(
     require_writable(document)
     if unknown := next(unknown_roles(document["messages"]), None):
         raise BadInput(unknown[1])
-    store, source = Deployment.of(target).store, document["messages"]
+    source, started_at = document["messages"], now()
     if realtime:
         messages = hydrate_user_images_for_realtime_projection(store, source)
     else:
@@ -50,4 +52,4 @@ def hydrate(
     dropped = [key for key in HISTORY_KEYS if changed and key in document.get("metadata", {})]
     if dropped:
         copy["metadata"] = {key: value for key, value in document["metadata"].items() if key not in dropped}
-    return HydrationReport(len(inlined), missing, len(after) - len(inlined), dropped, copy)
+    return HydrationReport(len(inlined), missing, len(after) - len(inlined), dropped, copy, started_at=started_at)

@@ -1,10 +1,14 @@
 """Whether a session can be forked, all that stops it, and the child that a fork would make."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from blobkit.deployment import Deployment
 from blobkit.errors import BadInput, NotFound
+from blobkit.operations.advice import Command, change_sessions, command, flags
+from blobkit.reports import NOT_JSON, Report, now
 from blobkit.sessions.history import WEDGE_ERROR, find_wedge
+from blobkit.sessions.source import Closed
 from blobkit.store.base import BlobStore
 from blobkit.transcript.child import broken_tool_calls, child_document, tool_calls
 from blobkit.transcript.document import Document, Message, require_writable, unknown_roles
@@ -12,6 +16,7 @@ from blobkit.transcript.fork import ImageVerdict, Rehome, preflight_messages_for
 
 BROKEN_TOOL_CALL = "BrokenToolCall"
 UNKNOWN_ROLE = "UnknownRole"
+CLOSED = "SessionClosed"
 WEDGED = "AuditedEndpointDivergence"
 
 
@@ -26,8 +31,8 @@ class Blocker:
     blob_id: str | None = None
 
 
-@dataclass(frozen=True)
-class PreflightReport:
+@dataclass
+class PreflightReport(Report):
     """The verdict on a fork that keeps the first `at` of the session's `messages`."""
 
     session_id: str | None
@@ -43,23 +48,30 @@ class PreflightReport:
     rehomed: list[Rehome]
     blockers: list[Blocker]
     notes: list[str]
-    child: Document | None = None
+    child: Document | None = field(default=None, repr=False)
+    child_path: str | None = field(default=None, metadata=NOT_JSON)
+
+    def json_fields(self) -> dict[str, Any]:
+        """The child is a whole session, so the JSON only says where it is."""
+        child = self.child and {"session_id": self.child["id"], "path": self.child_path}
+        return super().json_fields() | {"child": child}
 
 
 def preflight(
-    target: Deployment | BlobStore,
+    store: BlobStore,
     document: Document,
     *,
     at: int | None = None,
     strict: bool = False,
     apply: bool = False,
+    closed: Closed | None = None,
 ) -> PreflightReport:
     """Judge a fork of the first `at` messages, or of all. `strict` acts as a runtime that never asks for attestation.
 
     Nothing is written unless `apply` is set and nothing blocks the fork. Then its images are stored under their
     content ids, and the report has the child. The document and the legacy objects never change.
     """
-    store, messages = Deployment.of(target).store, document["messages"]
+    messages, started_at = document["messages"], now()
     cut = len(messages) if at is None else at
     if not 0 <= cut <= len(messages):
         raise BadInput(f"a fork of this session keeps 0 to {len(messages)} messages, not {cut}")
@@ -69,6 +81,8 @@ def preflight(
     kept = [verdict for verdict in survey if verdict.image.message < cut]
     stored = [(verdict.image, verdict.new) for verdict in kept if verdict.new]
     unloadable = _unloadable(document)
+    if closed:
+        unloadable.insert(0, Blocker(0, "the session", CLOSED, closed.refusal(str(document.get("id")))))
     blockers = unloadable + _blockers(kept, messages[:cut])
     report = PreflightReport(
         session_id=None if document.get("id") is None else str(document["id"]),
@@ -82,6 +96,7 @@ def preflight(
         rehomed=[Rehome(image.blob_id, new.blob_id, image.location) for image, new in stored if not image.is_inline],
         blockers=blockers,
         notes=_notes(messages) if cut == len(messages) else [],
+        started_at=started_at,
     )
     if blockers or not apply:
         return report
@@ -119,3 +134,18 @@ def _notes(messages: list[Message]) -> list[str]:
     if messages and (role := messages[-1]["role"]) in ("user", "tool_results"):
         return [f"the transcript ends on a {role} message: meerkat calls it busy until that turn is answered"]
     return []
+
+
+def next_steps(report: PreflightReport, deployment: Deployment, session: str, strict: bool) -> list[Command]:
+    """`session` is the name that the session was given by."""
+    steps, again = [], ["preflight", session, "--store", deployment, *flags(strict=strict)]
+    if stored := next((blocker for blocker in report.blockers if blocker.blob_id or blocker.kind == WEDGED), None):
+        steps.append(command("explain", stored.detail, "--store", deployment))
+    if report.blockers:
+        return [*steps, command(*again, "--at", report.last_forkable_at)] if report.last_forkable_at else steps
+    if report.rehomed and deployment.sessions:
+        steps.append(change_sessions("migrate", deployment))
+    if report.child is None and (report.child_path or (report.rehomed and not steps)):
+        cut = flags(at=None if report.at == report.messages else report.at)
+        steps.append(command(*again, *cut, "--apply", "-o", report.child_path or "child.json"))
+    return steps

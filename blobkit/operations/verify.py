@@ -1,73 +1,117 @@
 """Is every blob what its id says, and is every referenced blob there?"""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from blobkit.deployment import Deployment
+from blobkit.deployment import Deployment, PassedOver, Targets
+from blobkit.errors import BadInput, NotFound, ReadFailed
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId, is_blob_id
+from blobkit.operations.advice import Command, command
+from blobkit.reports import NOT_JSON, Report
 from blobkit.scan.checkpoint import Checkpoint, tally_store
 from blobkit.scan.plan import Plan
-from blobkit.scan.tally import Tally
-from blobkit.scan.verdicts import Status, judge
-from blobkit.sessions.source import Reference, ReferenceKind, SessionSource, Unread
-from blobkit.store.base import BlobStore
-from blobkit.store.listing import StrayKind, unlisted
+from blobkit.scan.problems import Problem, misplaced, settle
+from blobkit.scan.verdicts import Status
+from blobkit.sessions.references import ReferenceIndex
+from blobkit.store.listing import unlisted
+
+_COUNTS = ("checked", "ok", "corrupt", "missing", "unreadable", "legacy", "bytes")
 
 
-@dataclass(frozen=True)
-class Problem:
-    blob_id: str
-    status: Status
-    detail: str
-
-
-@dataclass(frozen=True)
-class VerifyReport:
+@dataclass(kw_only=True)
+class _Counts:
     """`checked` is the sum of the four counts after it. `legacy` and `bytes` are of the good blobs."""
 
-    target: str
-    checked: int
-    ok: int
-    corrupt: int
-    missing: int
-    unreadable: int
-    recipes: dict[str, int]
-    legacy: int
-    bytes: int
-    foreign_files: int
-    leftover_files: int
-    problems: list[Problem]
-    errors: list[str]
-    """Folders, databases and sessions that could not be read."""
-    complete: bool
+    checked: int = 0
+    ok: int = 0
+    corrupt: int = 0
+    missing: int = 0
+    unreadable: int = 0
+    recipes: dict[str, int] = field(default_factory=dict)
+    legacy: int = 0
+    bytes: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    """Bad targets, and the folders, databases and sessions that could not be read."""
+    complete: bool = True
     """Whether everything that the run was to read could be read."""
-    partial: bool
+    partial: bool = False
     """Whether the run was to read only a part of the store."""
-    resumed_from: datetime | None
 
     @property
     def damaged(self) -> bool:
         return bool(self.corrupt or self.missing)
 
 
-def verify(
-    target: Deployment | BlobStore, plan: Plan | None = None, checkpoint: Checkpoint | None = None
-) -> VerifyReport:
-    """Hash every planned blob. It changes nothing, and reports faults in place of raising them."""
-    deployment, plan = Deployment.of(target), plan or Plan()
+@dataclass(kw_only=True)
+class Verification(_Counts):
+    """Of one deployment."""
+
+    target: str
+    foreign_files: int
+    leftover_files: int
+    resumed_from: datetime | None
+
+
+@dataclass(kw_only=True)
+class VerifyReport(_Counts, Report):
+    """The totals of all `targets`."""
+
+    targets: list[Verification] = field(default_factory=list)
+    bad_targets: list[str] = field(default_factory=list, metadata=NOT_JSON)
+    unresolved: list[str] = field(default_factory=list, metadata=NOT_JSON)
+    """Why an id prefix named no blob of a deployment."""
+    passed_over: list[PassedOver] = field(default_factory=list, metadata=NOT_JSON)
+
+    def add(self, part: Verification) -> None:
+        for name in _COUNTS:
+            setattr(self, name, getattr(self, name) + getattr(part, name))
+        self.recipes = {recipe: self.recipes.get(recipe, 0) + count for recipe, count in part.recipes.items()}
+        self.problems += (problem.at(part.target) for problem in part.problems)
+        self.errors += part.errors
+        self.complete &= part.complete
+        self.partial |= part.partial
+        self.targets.append(part)
+
+
+def verify(targets: Targets, plan: Plan, checkpoint: Checkpoint | None = None, ids: Sequence[str] = ()) -> VerifyReport:
+    """Hash every planned blob, or only `ids`, which may be prefixes. Faults are reported, not raised."""
+    report = VerifyReport(errors=targets.errors + targets.unsearched, passed_over=targets.passed_over)
+    report.bad_targets += targets.errors
+    for deployment in targets.deployments:
+        try:
+            own_plan = replace(plan, ids=deployment.store.resolve_all(ids)) if ids else plan
+        except (BadInput, NotFound, ReadFailed) as error:
+            report.errors.append(f"{deployment.location}: {error}")
+            report.unresolved.append(report.errors[-1])
+            if not isinstance(error, ReadFailed):
+                report.bad_targets.append(report.errors[-1])
+            continue
+        report.add(part := verify_deployment(deployment, own_plan, checkpoint))
+        report.next_steps += _next_steps(deployment, part)
+    report.complete &= not report.errors
+    return report
+
+
+def verify_deployment(deployment: Deployment, plan: Plan, checkpoint: Checkpoint | None = None) -> Verification:
     # References come first. A blob is stored before anything points to it, so a live writer causes no false alarm.
-    holders, errors = _holders(deployment.sessions) if deployment.sessions and plan.ids is None else ({}, [])
-    plan = replace(plan, also=[BlobId(named) for named in holders if is_blob_id(named)])
-    outcome = tally_store(deployment.store, plan, checkpoint)
-    tally = outcome.tally
-    errors += unlisted(tally.strays)
-    errors += [outcome.stopped] if outcome.stopped else []
-    problems = {problem.blob_id: problem for problem in _problems(deployment.store, plan, tally, holders)}
-    counts, ok = Counter(problem.status for problem in problems.values()), sum(tally.recipes.values())
-    return VerifyReport(
+    index = ReferenceIndex.of(deployment.sessions if plan.ids is None else None)
+    store, required = deployment.store, index.required | dict.fromkeys(plan.ids or (), "")
+    if plan.shards.start:  # One of the runs that share a store reports the malformed ids.
+        required = {named: holder for named, holder in required.items() if is_blob_id(named)}
+    result = tally_store(store, replace(plan, also=list(map(BlobId, filter(is_blob_id, index.required)))), checkpoint)
+    tally, strays = result.tally, result.tally.strays
+    errors = [*map(str, index.unread), *unlisted(strays), *filter(None, [result.stopped])]
+    if plan.ids is not None and any(status is Status.ABSENT for status, _ in tally.faults.values()):
+        with suppress(ReadFailed):  # It is missing either way. A listing may show where it went.
+            strays = [stray for stray in store.strays() if stray.detail in tally.faults]
+    problems = list(settle(store, tally.faults, strays, required).values())
+    counts, ok = Counter(problem.status for problem in problems), sum(tally.recipes.values())
+    return Verification(
         target=deployment.location,
         checked=ok + len(problems),
         ok=ok,
@@ -77,48 +121,21 @@ def verify(
         recipes={recipe.value: tally.recipes.get(recipe, 0) for recipe in Recipe},
         legacy=tally.legacy,
         bytes=tally.size,
-        foreign_files=tally.foreign + sum(s.kind is StrayKind.MISPLACED for s in tally.strays),
+        foreign_files=tally.foreign + len(misplaced(tally.strays)),
         leftover_files=tally.leftover,
-        problems=[problems[blob_id] for blob_id in sorted(problems)],
+        problems=problems,
         errors=errors,
         complete=not (errors or counts[Status.UNREADABLE]),
         partial=plan.is_partial,
-        resumed_from=datetime.fromtimestamp(int(outcome.resumed), UTC) if outcome.resumed else None,
+        resumed_from=datetime.fromtimestamp(int(result.resumed), UTC) if result.resumed else None,
     )
 
 
-def _holders(sessions: SessionSource) -> tuple[dict[str, str], list[str]]:
-    """One holder of each referenced id, and what could not be read."""
-    holders, errors = {}, []
-    for found in sessions.references():
-        if isinstance(found, Unread):
-            errors.append(f"{found.location}: {found.detail}")
-        elif found.blob_id not in holders and _must_resolve(found):
-            holders[found.blob_id] = f"session {found.session_id}" if found.session_id else found.location
-    return holders, errors
-
-
-def _must_resolve(reference: Reference) -> bool:
-    """A model can make up a tool's argument, and only a live image's id is certain to be meant as one."""
-    if reference.kind is ReferenceKind.TOOL_ARGUMENT:
-        return False
-    return reference.kind is ReferenceKind.LIVE or is_blob_id(reference.blob_id)
-
-
-def _problems(store: BlobStore, plan: Plan, tally: Tally, holders: dict[str, str]) -> Iterator[Problem]:
-    """Of two problems with one id, the later says more."""
-    for digest, (status, detail) in tally.faults.items():
-        blob_id = BlobId.of(digest)
-        if status is not Status.ABSENT:
-            yield Problem(blob_id, status, detail)
-        elif blob_id in holders:
-            yield Problem(blob_id, Status.MISSING, f"{detail}, but {holders[blob_id]} refers to it")
-        elif plan.ids is not None:
-            yield Problem(blob_id, Status.MISSING, detail)
-    for stray in tally.strays:
-        if stray.kind is StrayKind.MISPLACED and judge(store, stray.detail).status is Status.ABSENT:
-            detail = f"its file is in the wrong folder, where the runtime cannot find it: {stray.key}"
-            yield Problem(BlobId.of(stray.detail), Status.MISSING, detail)
-    for named, holder in holders.items():
-        if not is_blob_id(named) and plan.shards.start == 0:
-            yield Problem(named, Status.MISSING, f"it is no blob id, but {holder} has it as an image's")
+def _next_steps(deployment: Deployment, part: Verification) -> list[Command]:
+    if part.damaged:
+        return [command("repair", deployment)]
+    if not part.complete and deployment.sessions and not part.unreadable:
+        return [command("doctor", deployment)]
+    if not part.complete:
+        return [command("verify", deployment, note="once it can be read")]
+    return [command("doctor" if deployment.sessions else "migrate", deployment)] if part.legacy else []

@@ -34,7 +34,7 @@ class Checkpoint(Protocol):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TallyResult:
     """`resumed` is when the run began, if an earlier process began it. `stopped` is why its listing broke off."""
 
     tally: Tally
@@ -42,7 +42,7 @@ class Outcome:
     stopped: str | None
 
 
-def tally_store(store: BlobStore, plan: Plan, checkpoint: Checkpoint | None = None) -> Outcome:
+def tally_store(store: BlobStore, plan: Plan, checkpoint: Checkpoint | None = None) -> TallyResult:
     key = repr((store.location, plan.shards, float(plan.sample), plan.ids and sorted(plan.ids)))
     earlier = checkpoint.load(key) if checkpoint else None
     run = earlier or Run(plan.shards.start, plan.seed)
@@ -69,4 +69,4 @@ def tally_store(store: BlobStore, plan: Plan, checkpoint: Checkpoint | None = No
     elif checkpoint:
         checkpoint.retire(key)
     run.tally.add(unfinished)
-    return Outcome(run.tally, earlier.started if earlier else None, stopped)
+    return TallyResult(run.tally, earlier.started if earlier else None, stopped)

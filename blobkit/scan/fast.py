@@ -12,8 +12,8 @@ from blobkit.hashing import codec
 from blobkit.hashing.media import canonical_media_type
 from blobkit.hashing.recipes import Recipe
 from blobkit.hashing.streams import Engine, OpenSSL, fastest_engine
-from blobkit.scan.stream import Message
-from blobkit.scan.verdicts import Status, Verdict, judge
+from blobkit.scan.stream import HashStream
+from blobkit.scan.verdicts import Status, Verdict, verify_one
 from blobkit.store.base import BlobStore
 from blobkit.store.values import Slice
 
@@ -21,19 +21,20 @@ _WORTH_LANES = 60 << 20  # Twice this repays loading the lanes, and a batch is a
 _LOOK_AHEAD = 16
 _WORTH_SORTING = 512
 _SMALL_AT_ONCE = 64
+_START = 12  # Whole base64 groups, and room for an image's signature.
 _OK, _MEERKAT = Status.OK, Recipe.MEERKAT
 _OTHER = {_MEERKAT: Recipe.META, Recipe.META: _MEERKAT}
 _LIKE_BASE64 = re.compile(rb"[A-Za-z0-9+/=]{16}|[A-Za-z0-9+/=]*\Z")
 _remote_lanes = threading.Semaphore(4)  # Each lane holds a connection, so only this many threads get lanes.
 
 
-def check(store: BlobStore, digests: list[str]) -> list[Verdict]:
+def verify_batch(store: BlobStore, digests: list[str]) -> list[Verdict]:
     """A verdict on each blob, in order. It is a scan's job."""
-    good = confirm(store, digests)
-    return [good.get(digest) or judge(store, digest) for digest in digests]
+    good = verify_fast(store, digests)
+    return [good.get(digest) or verify_one(store, digest) for digest in digests]
 
 
-def confirm(store: BlobStore, digests: list[str], engine: Engine | None = None) -> dict[str, Verdict]:
+def verify_fast(store: BlobStore, digests: list[str], engine: Engine | None = None) -> dict[str, Verdict]:
     """The blobs that the fast path proves. By default, the amount of work picks the engine."""
     with ExitStack() as stack:
         run = stack.enter_context(closing(_Confirming(store, digests)))
@@ -46,15 +47,15 @@ def confirm(store: BlobStore, digests: list[str], engine: Engine | None = None) 
     return run.good
 
 
-class _Habit:
+class _RecipeGuess:
     """The recipe that objects of some kind last turned out to have. A wrong guess only costs a second pass."""
 
     recipe = Recipe.MEERKAT
 
 
 @lru_cache(4096)
-def _habit(hint: Hashable) -> _Habit:
-    return _Habit()
+def _recipe_guess(hint: Hashable) -> _RecipeGuess:
+    return _RecipeGuess()
 
 
 @lru_cache(256)
@@ -73,7 +74,7 @@ class _Confirming:
         self._unopened = deque(digests)
         self._small: list[tuple[str, Slice]] = []
         self._large: deque[tuple[str, Slice]] = deque()
-        self._hashing: set[Message] = set()
+        self._hashing: set[HashStream] = set()
         self._second_guess: dict[str, Recipe] = {}
 
     def suitable_engine(self) -> Engine:
@@ -102,9 +103,9 @@ class _Confirming:
                 piece.close()
             self._unopened.extend(sorted(lengths, key=lengths.__getitem__, reverse=True))
 
-    def _messages(self, engine: Engine) -> Iterator[Message]:
+    def _messages(self, engine: Engine) -> Iterator[HashStream]:
         for digest, piece in self._each_large(engine):
-            self._hashing.add(message := Message(digest, piece, self._guess(digest, piece), engine.is_digits))
+            self._hashing.add(message := HashStream(digest, piece, self._guess(digest, piece), engine.is_digits))
             yield message
 
     def _each_large(self, engine: Engine) -> Iterator[tuple[str, Slice]]:
@@ -145,15 +146,16 @@ class _Confirming:
             self._settle(digest, piece, recipe, size, found)
 
     def _guess(self, digest: str, piece: Slice) -> Recipe:
-        return _MEERKAT if piece.is_text else self._second_guess.get(digest) or _habit(piece.hint).recipe
+        return _MEERKAT if piece.is_text else self._second_guess.get(digest) or _recipe_guess(piece.hint).recipe
 
     def _settle(self, digest: str, piece: Slice, recipe: Recipe, size: int, found: str) -> None:
         if found == digest:
             # Bytes that start as base64 text does may be a double-encoded image, which only the plain path tells.
             if recipe is _MEERKAT or not _LIKE_BASE64.match(piece.head):
                 if digest in self._second_guess:
-                    _habit(piece.hint).recipe = recipe
-                self.good[digest] = Verdict(digest, _OK, recipe, piece.media_type, size)
+                    _recipe_guess(piece.hint).recipe = recipe
+                start = codec.decode(piece.head[:_START]) if piece.is_text else piece.head[:_START]
+                self.good[digest] = Verdict(digest, _OK, recipe, piece.media_type, size, "", None, start)
         elif not piece.is_text and digest not in self._second_guess:
             self._second_guess[digest] = _OTHER[recipe]
             if piece.rest:

@@ -1,7 +1,8 @@
 """What a scan covers, and what it may use."""
 
+import os
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from blobkit.errors import BadInput
@@ -29,7 +30,7 @@ class Plan:
     """These blobs too, there or not."""
     sample: float = 100
     """The percentage of blobs to take. `seed` decides which."""
-    seed: int = 0
+    seed: int = field(default_factory=lambda: int.from_bytes(os.urandom(4)))
     workers: int | None = None
     threads: bool = False
     """Stay in this process, for a job that writes or that cannot be pickled."""

@@ -10,10 +10,10 @@ from blobkit.store.values import Slice
 _GROUP = 4
 
 
-class Message:
+class HashStream:
     """A slice under one recipe. `size` is the blob's size in bytes once all was read and found in order."""
 
-    __slots__ = ("_encoder", "_file", "_is_digits", "_left", "_ready", "digest", "piece", "recipe", "size")
+    __slots__ = ("_encoder", "_file", "_is_digits", "_last", "_left", "_ready", "digest", "piece", "recipe", "size")
 
     def __init__(self, digest: str, piece: Slice, recipe: Recipe, is_digits: Callable[[memoryview], bool]) -> None:
         assert piece.rest, "only a large object is streamed"
@@ -23,7 +23,8 @@ class Message:
         self._is_digits = is_digits if piece.is_text else None
         self._encoder = codec.Encoder() if recipe.hashes_text and not piece.is_text else None
         # Text's last group may be padded, so it is read apart.
-        self._left = piece.length - len(piece.head) - _GROUP * piece.is_text
+        self._last = _GROUP if piece.is_text else 0
+        self._left = piece.length - len(piece.head) - self._last
         self._ready = recipe.preamble(piece.media_type) + (self._encoder.feed if self._encoder else bytes)(piece.head)
         if piece.is_text and (piece.length % _GROUP or not codec.is_digits(piece.head)):
             self.close()
@@ -58,12 +59,12 @@ class Message:
 
     def _ending(self) -> bytes:
         piece, rest = self.piece, b""
-        expected = _GROUP * piece.is_text + len(piece.trailer)
+        expected = self._last + len(piece.trailer)
         while len(rest) <= expected and (more := self._file.read(expected + 1)):
             rest += more
         if len(rest) != expected or not rest.endswith(piece.trailer):
             raise OSError("it ends otherwise")
-        last = rest[: _GROUP * piece.is_text]
+        last = rest[: self._last]
         self.size = (piece.length - _GROUP) // 4 * 3 + len(codec.decode(last)) if last else piece.length
         self.close()
         return self._encoder.finish() if self._encoder else last

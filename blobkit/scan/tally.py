@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from blobkit.scan.fast import check
+from blobkit.scan.fast import verify_batch
 from blobkit.scan.verdicts import Status, Verdict
 from blobkit.store.base import BlobStore
 from blobkit.store.listing import Stray, StrayKind
@@ -28,7 +28,8 @@ class Tally:
         for (recipe, media_type), count in Counter(map(attrgetter("recipe", "media_type"), verdicts)).items():
             if recipe:
                 self.recipes[recipe.value] = self.recipes.get(recipe, 0) + count
-                self.legacy += count * recipe.is_legacy_for(media_type)
+                if recipe.is_legacy_for(media_type):
+                    self.legacy += count
         self.size += sum(filter(None, map(attrgetter("size"), verdicts)))
         self.faults |= {each.digest: (each.status, each.detail) for each in verdicts if each.recipe is None}
 
@@ -38,7 +39,7 @@ class Tally:
                 self.foreign += 1
             elif stray.kind is StrayKind.LEFTOVER:
                 self.leftover += 1
-            else:
+            if stray.detail:
                 self.strays.append(stray)
 
     def add(self, other: "Tally") -> None:
@@ -54,5 +55,5 @@ class Tally:
 def tally(store: BlobStore, digests: list[str]) -> Tally:
     """A scan's job."""
     result = Tally()
-    result.add_verdicts(check(store, digests))
+    result.add_verdicts(verify_batch(store, digests))
     return result

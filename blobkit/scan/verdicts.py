@@ -21,6 +21,8 @@ class Status(StrEnum):
     UNREADABLE = "unreadable"
     ABSENT = "absent"
     """No trace of it. That is `missing` if something names the id, and nothing at all if it was only just listed."""
+    UNWRITTEN = "unwritten"
+    """It is good where it was read, and the store that was to get it did not take it."""
 
 
 class Verdict(msgspec.Struct, frozen=True, gc=False):
@@ -34,6 +36,8 @@ class Verdict(msgspec.Struct, frozen=True, gc=False):
     detail: str = ""
     proof: Proof | None = None
     """Every id of a good blob. Only the plain path gives it."""
+    start: bytes = b""
+    """A good blob's first bytes. Only the fast path gives them, and so only of bytes or strict base64."""
 
     @property
     def blob_id(self) -> BlobId:
@@ -44,7 +48,7 @@ class Verdict(msgspec.Struct, frozen=True, gc=False):
         return self.recipe is not None and self.recipe.is_legacy_for(self.media_type or "")
 
 
-def judge(store: BlobStore, digest: str) -> Verdict:
+def verify_one(store: BlobStore, digest: str) -> Verdict:
     """Read a blob and hash it under every recipe."""
     try:
         proof = _prove_settled(store, BlobId.of(digest))

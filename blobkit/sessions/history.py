@@ -36,6 +36,7 @@ class Wedge:
     detail: str
     legacy: tuple[Rehome, ...] = ()
     healed: list[Message] | None = None
+    is_shorter: bool = False
 
 
 def find_wedge(document: Document) -> Wedge | None:
@@ -57,13 +58,18 @@ def find_wedge(document: Document) -> Wedge | None:
             raise BadInput("its history graph does not give the revision that it names")
         if len(live) < count:
             detail = f"its {len(live)} live messages are fewer than the {count} of its audited endpoint"
-            return Wedge(min(differing, default=len(live)), detail)
+            return Wedge(min(differing, default=len(live)), detail, is_shorter=True)
         detail = f"live message {differing[0]} differs from its audited endpoint"
         healed = copied(live)
         legacy = tuple(_take_content_ids(endpoint, healed))
         if revision(healed[:count]) != named:
             return Wedge(differing[0], detail)
         return Wedge(differing[0], f"{detail} only by a legacy id", legacy, healed)
+
+
+def rewrite_count(document: Document) -> int:
+    graph = document.get("metadata", {}).get(HISTORY_GRAPH)
+    return int(graph["rewrite_prefix"]["occurrence_count"]) if graph else 0
 
 
 def is_current(graph: object) -> bool:

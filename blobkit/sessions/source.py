@@ -1,11 +1,22 @@
 """The session port: a deployment's documents and references, read-only."""
 
-from collections.abc import Iterator
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Protocol
+from itertools import chain
+from operator import methodcaller
+from typing import NamedTuple, Protocol, TypeVar
 
+from blobkit.errors import BadInput, ReadFailed
 from blobkit.transcript.document import Document
+
+_CANDIDATES_SHOWN = 10
+
+
+class NoSuchSession(BadInput):
+    """No session has this id or member."""
 
 
 class ReferenceKind(StrEnum):
@@ -20,6 +31,8 @@ class ReferenceKind(StrEnum):
     JOB = "job"
     EVENT_LOG = "event-log"
     CONSOLE_FRAME = "console-frame"
+    SECOND_COPY = "second-copy"
+    """A session's second copy, where that is ahead of the session."""
     OTHER = "other"
 
 
@@ -38,11 +51,15 @@ class Reference:
     path: str = ""
 
 
-class Fault(StrEnum):
+class ReadFault(StrEnum):
     UNREADABLE = "unreadable"
     """Permission was denied or reading failed, so nothing is known."""
     UNKNOWN_SCHEMA = "unknown-schema"
     DAMAGED_DATABASE = "damaged-database"
+    MISSING_DATABASE = "missing-database"
+    """The database that has the sessions is absent or empty, and something shows that it was there."""
+    MISSING_RECORDS = "missing-records"
+    """The same of another database."""
     UNDECODABLE = "undecodable"
     BODY_DIGEST = "body-digest"
     """A WholeBlob body is not the one that its authority row names."""
@@ -55,10 +72,13 @@ class Unread:
     location: str
     detail: str
     session_id: str | None = None
-    fault: Fault = Fault.UNREADABLE
+    fault: ReadFault = ReadFault.UNREADABLE
+
+    def __str__(self) -> str:
+        return f"{self.location}: {self.detail}"
 
 
-class Form(StrEnum):
+class SessionForm(StrEnum):
     """How a session is stored."""
 
     HEAD_CANONICAL = "head-canonical"
@@ -66,6 +86,32 @@ class Form(StrEnum):
     WHOLE_BLOB = "whole-blob"
     SNAPSHOT = "snapshot"
     """A whole document in an older table, or in a file."""
+
+
+class Closed(StrEnum):
+    """Why the runtime does not open a session that is intact."""
+
+    RETIRED = "retired"
+    """It was archived, retired or destroyed."""
+    NEEDS_BRIDGE = "needs-bridge"
+    """Its database is from before meerkat 0.8.10."""
+
+    def refusal(self, session_id: str) -> str:
+        """What a fork fails with."""
+        if self is Closed.RETIRED:
+            return f"session not found: {session_id} (it is archived, retired or destroyed)"
+        return "no current meerkat opens its realm before `rkat storage migrate --bridge-pre-0-8-10` has run"
+
+
+class SecondCopy(StrEnum):
+    """How the second copy of a session stands to its authority."""
+
+    FITS = "fits"
+    """It is equal or behind, and the gateway brings it up to date."""
+    ABSENT = "absent"
+    AHEAD = "ahead"
+    DIVERGED = "diverged"
+    """It is as long, and differs. The gateway refuses such a session."""
 
 
 @dataclass(frozen=True)
@@ -80,21 +126,122 @@ class StoredSession:
     location: str
     document: Document
     member: str | None = None
-    form: Form = Form.SNAPSHOT
+    form: SessionForm = SessionForm.SNAPSHOT
     head_revision: str | None = None
     live_bytes: int = 0
     stored_bytes: int = 0
+    closed: Closed | None = None
 
 
-class SessionSource(Protocol):
+class SessionRecord(Protocol):
+    """A live session that has not been read yet. Its methods are for a job of `SessionSource.each`, and may raise."""
+
+    @property
+    def session_id(self) -> str: ...
+
+    def load(self) -> StoredSession: ...
+
     def references(self) -> Iterator[Reference | Unread]:
-        """Every reference in the deployment. What cannot be read is reported, and the scan goes on."""
+        """Those of its document and its earlier rows, and of a second copy that is ahead."""
+
+    def unreproduced(self) -> str | None:
+        """The first of its stored digests that its rows do not give."""
+
+    def second_copy(self) -> SecondCopy | Unread | None:
+        """None where the runtime keeps none."""
+
+
+class IdRange(NamedTuple):
+    """The session ids from `start`, and before `stop`."""
+
+    start: str = ""
+    stop: str = "\U0010ffff"
+
+
+ALL_IDS = IdRange()
+Found = TypeVar("Found")
+
+
+class SessionSource(ABC):
+    """What cannot be read is reported as an Unread, and reading goes on. A pickled source reaches the same sessions."""
+
+    location: str
+
+    @abstractmethod
+    def each(self, job: Callable[[SessionRecord], Iterable[Found]], ids: IdRange = ALL_IDS) -> Iterator[Found | Unread]:
+        """What a job gives for each live session: never a frozen or second copy. One is in memory at a time."""
+
+    @abstractmethod
+    def faults(self) -> list[Unread]:
+        """Each database that is lost, or whose structure is damaged. A query can pass over such damage unawares."""
+
+    @abstractmethod
+    def other_references(self) -> Iterator[Reference | Unread]:
+        """Those outside the sessions' own documents."""
+
+    def references(self) -> Iterator[Reference | Unread]:
+        """Every reference in the deployment."""
+        return once_each(chain(self.faults(), self.each(methodcaller("references")), self.other_references()))
 
     def documents(self) -> Iterator[StoredSession | Unread]:
-        """Each live session once, and never a frozen or second copy of it. One is in memory at a time."""
+        """Each live session once."""
+        return once_each(chain(self.faults(), self.each(lambda record: [record.load()])))
 
-    def document(self, session_id: str) -> Document:
-        """A session as the runtime would load it, by its id or a unique prefix.
+    def ids(self) -> Iterator[str | Unread]:
+        return self.each(lambda record: [record.session_id])
+
+    def session(self, name: str) -> StoredSession:
+        """A session by its id, a unique prefix of that, or its member's name.
 
         Raises BadInput if there is no such session, and ReadFailed if it cannot be read or decoded.
         """
+        prefix = name.strip().lower()
+        ids = IdRange(prefix, f"{prefix}~" if prefix else "")
+        matches = [each for each in self.each(lambda record: [record.session_id], ids) if isinstance(each, str)]
+        _require_one(matches, f"start with {prefix}")
+        if matches or is_session_id(prefix):
+            loaded = list(self.each(lambda record: [record.load()], ids))
+        else:
+            loaded = list(self.each(lambda record: _of_member(record.load(), name.strip())))
+        faults = [each for each in loaded if isinstance(each, Unread)]
+        doubted = {each.location for each in faults if each.fault is ReadFault.UNREADABLE}
+        sessions = [each for each in loaded if isinstance(each, StoredSession) and each.location not in doubted]
+        sessions = [each for each in sessions if not each.closed] or sessions
+        _require_one([each.session_id for each in sessions], f"belong to {name}")
+        if sessions:
+            return sessions[0]
+        if faults := faults or self.faults():
+            subject = f"session {faults[-1].session_id} in " if faults[-1].session_id else ""
+            raise ReadFailed(f"{subject}{faults[-1]}")
+        raise NoSuchSession(f"there is no session {name} in {self.location}")
+
+    def document(self, name: str) -> Document:
+        """The document of `session(name)`, as the runtime would load it."""
+        return self.session(name).document
+
+
+def is_session_id(text: str) -> bool:
+    """Whether this has the shape of a session's id, or of the start of one."""
+    return re.fullmatch(r"[0-9][0-9a-f-]{3,35}", text) is not None
+
+
+def once_each(found: Iterable[Found | Unread]) -> Iterator[Found | Unread]:
+    """Several readers meet one fault. A file that is lost or damaged as a whole is reported by the first alone."""
+    reported: set[object] = set()
+    for each in found:
+        if isinstance(each, Unread):
+            is_whole = each.session_id is None and each.fault not in (ReadFault.UNKNOWN_SCHEMA, ReadFault.UNDECODABLE)
+            if (key := each.location if is_whole else each) in reported:
+                continue
+            reported.add(key)
+        yield each
+
+
+def _of_member(session: StoredSession, member: str) -> list[StoredSession]:
+    return [session] if session.member == member else []
+
+
+def _require_one(ids: list[str], what: str) -> None:
+    if len(ids) > 1:
+        shown = ids if len(ids) <= _CANDIDATES_SHOWN else [*ids[:_CANDIDATES_SHOWN], "..."]
+        raise BadInput(f"{len(ids)} sessions {what}: {', '.join(shown)}")

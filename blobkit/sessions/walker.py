@@ -8,7 +8,7 @@ import msgspec
 
 from blobkit.ids import is_blob_id
 from blobkit.sessions.source import Reference, ReferenceKind
-from blobkit.transcript.document import HISTORY_GRAPH, parse
+from blobkit.transcript.document import HISTORY_GRAPH, REWRITE_PREFIX, parse
 from blobkit.transcript.images import images
 
 MARKS = ("blob", '_ref"')
@@ -23,17 +23,27 @@ _METADATA_KINDS = {
 }
 
 
-class _Parts(msgspec.Struct):
+class Outline(msgspec.Struct):
+    """A document whose messages and metadata are still text."""
+
     messages: list[msgspec.Raw]
     metadata: dict[str, msgspec.Raw] = {}
 
+    @property
+    def live_bytes(self) -> int:
+        return sum(map(len, self.messages))
 
-_parts = msgspec.json.Decoder(_Parts).decode
+    @property
+    def rewrites(self) -> int:
+        prefix = self.metadata.get(REWRITE_PREFIX)
+        return 0 if prefix is None else msgspec.json.decode(prefix, type=_Prefix).occurrence_count
 
 
-def live_bytes(document: bytes) -> int:
-    """How much of a document's text is its messages."""
-    return sum(map(len, _parts(document).messages))
+class _Prefix(msgspec.Struct):
+    occurrence_count: int
+
+
+outline = msgspec.json.Decoder(Outline).decode
 
 
 def may_refer(data: bytes) -> bool:
@@ -68,7 +78,7 @@ class Walker:
         return self.value(data, _METADATA_KINDS.get(key, ReferenceKind.METADATA), f"metadata.{key}")
 
     def document(self, data: bytes) -> Iterator[Reference]:
-        parts = _parts(data)
+        parts = outline(data)
         for index, message in enumerate(map(bytes, parts.messages)):
             if may_refer(message):
                 yield from self.message(message, index)
@@ -86,8 +96,10 @@ def _mentions(node: Any, key: str | int = "") -> list[tuple[str, dict[str, Any],
 
     A malformed id counts only in an image, since a tool may have a `blob_id` of its own that means something else.
     """
-    found = []
-    for name, child in node.items() if type(node) is dict else enumerate(node) if type(node) is list else ():
+    found: list[tuple[str, dict[str, Any], str]] = []
+    if type(node) not in (dict, list):
+        return found
+    for name, child in node.items() if type(node) is dict else enumerate(node):
         if type(child) is not str:
             for place, holder, blob_id in _mentions(child, name):
                 found.append((f"[{name}]{place}" if type(name) is int else f".{name}{place}", holder, blob_id))

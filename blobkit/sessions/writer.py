@@ -1,12 +1,11 @@
 """What a cure asks of the place where sessions are kept, and what it answers."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from blobkit.errors import Refused
-from blobkit.sessions.source import StoredSession, Unread
 from blobkit.store.values import BlobRef
 from blobkit.transcript.fork import Rehome
 
@@ -36,7 +35,7 @@ def unfinished(what: str) -> Blocked:
     return Blocked(f"it has {what}", "start the runtime, let it resume this session, stop it, and migrate again")
 
 
-def advanced(reason: str) -> Blocked:
+def cannot_roll_back(reason: str) -> Blocked:
     """Why a cure cannot be rolled back."""
     return Blocked(reason, "it stays as it is. The revision before the cure is still in its history or backup")
 
@@ -56,7 +55,7 @@ class Cure:
     healed: bool = False
 
 
-class Place(NamedTuple):
+class SessionPlace(NamedTuple):
     """A live session, and the file that holds it."""
 
     session_id: str
@@ -64,34 +63,44 @@ class Place(NamedTuple):
     member: str | None = None
 
 
-Outcome = tuple[Place, Cure | Blocked | None]
+RewriteResult = tuple[SessionPlace, Cure | Blocked | None]
 """None where the session needs no cure."""
 
 
+class Run(NamedTuple):
+    name: str
+    is_finished: bool
+
+
+def new_run() -> str:
+    """Names sort in the order in which they were made."""
+    seconds, microseconds = divmod(time.time_ns() // 1000, 1_000_000)
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(seconds))}-{microseconds:06x}"
+
+
 class SessionWriter(Protocol):
-    """Sessions that can be cured, each whole or not at all."""
+    """Sessions that can be cured, each whole or not at all. The caller keeps their runtime out."""
 
-    location: str
-    """The folder that gets the backups."""
+    @property
+    def location(self) -> str:
+        """The folder that gets the backups."""
 
-    def documents(self) -> Iterator[StoredSession | Unread]: ...
+    def require_own_files(self, places: Sequence[SessionPlace]) -> None:
+        """Raise Refused if a change to these sessions would also reach another deployment."""
 
-    def exclusive(self, wait_seconds: float) -> AbstractContextManager[None]:
-        """Keep every runtime out, or raise Refused."""
+    def backup_size(self, places: Sequence[SessionPlace]) -> int: ...
 
-    def locks_reveal_runtime(self) -> bool:
-        """Whether `exclusive` also proves that no idle runtime is there."""
-
-    def backup_size(self, places: Sequence[Place]) -> int: ...
-
-    def caveats(self) -> list[str]:
-        """What an operator must know about any cure here."""
-
-    def cure(self, places: Sequence[Place], resolve: Resolve, run: str | None) -> Iterator[Outcome]:
+    def cure(self, places: Sequence[SessionPlace], resolve: Resolve, run: str | None) -> Iterator[RewriteResult]:
         """Prove each cure. With the name of a `run`, also back it up, journal it and commit it.
 
         Raises BlobkitError or OSError where the storage itself fails. What was yielded before that stays done.
         """
 
-    def restore(self, run: str, *, apply: bool) -> Iterator[tuple[Place, bool | Blocked]]:
+    def finish(self, run: str) -> None:
+        """Record that a run came to its end."""
+
+    def runs(self) -> list[Run]:
+        """Those that changed a session here, oldest first."""
+
+    def restore(self, run: str, *, apply: bool) -> Iterator[tuple[SessionPlace, bool | Blocked]]:
         """Undo each cure of a run, and say whether there was anything to undo. It fails as `cure` does."""

@@ -5,8 +5,9 @@ that the key is certainly absent, NotAFile that it holds something other than by
 known.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import partial
 from typing import Protocol
 
@@ -30,6 +31,7 @@ class Reader(Protocol):
     def close(self) -> None: ...
 
 
+PRIVATE, PUBLIC = 0o700, 0o777
 WHOLE = 64 << 10
 HEAD = 1101  # Whole base64 groups, and room for the longest opening of a blob file.
 Skimmed = tuple[bytes, Reader | None]
@@ -56,39 +58,63 @@ class Staged(Protocol):
         """Make the bytes durable, then put them under `key` in one step, in place of what was there."""
 
 
-class Backend(Protocol):
+class Backend(ABC):
+    """A backend of your own sets `location` and implements the four abstract methods. Both layouts then work on it."""
+
     location: str
     """A path or URL, for people."""
-    is_persistent: bool
+    is_persistent = True
     """Whether the objects outlive this process. If so, a pickled backend reaches the same ones."""
-    concurrency: int
+    concurrency = 1
     """How many reads one process should keep in flight."""
 
+    @abstractmethod
     def open(self, key: str, /) -> Reader: ...
 
-    def skim(self, key: str, /) -> Skimmed:
-        """For bulk reads. It may raise any OSError for any reason, as the caller then asks `open`."""
-
+    @abstractmethod
     def names(self, folder: str, start: str = "", stop: str | None = None, /) -> Iterator[str]:
         """The names in a folder ("" is the root), subfolders too, from `start` and before `stop`.
 
         They are in order at least by their first two characters. An absent folder is empty.
         """
 
+    @abstractmethod
+    def stage(self, label: str = "", /) -> AbstractContextManager[Staged]:
+        """Leaving the block without a commit leaves nothing behind. What a kill leaves starts with `label`."""
+
+    @abstractmethod
+    def delete(self, key: str, /) -> None:
+        """An absent key is ignored."""
+
+    def skim(self, key: str, /) -> Skimmed:
+        """For bulk reads. It may raise any OSError for any reason, as the caller then asks `open`."""
+        return skimmed(self.open(key))
+
     def writing(self) -> AbstractContextManager[object]:
         """Held around all changes. Raises MaintenanceFenceHeld while they are forbidden."""
+        return nullcontext()
 
-    def stage(self) -> AbstractContextManager[Staged]:
-        """Leaving the block without a commit leaves nothing behind."""
-
-    def sync(self, committed: Collection[str], found: Collection[str], /) -> None:
-        """Make keys survive a power cut: those committed here, and those of `found` that another writer left."""
+    def sync(self, committed: Collection[str], found: Collection[str], /) -> None:  # noqa: B027
+        """Make keys survive a power cut, where a commit does not: those committed here, and those that were found."""
 
     def preserve(self, key: str, copy: str, /) -> None:
         """Keep what is under `key` as `copy` too, so that a commit can replace it. An absent key is ignored."""
+        try:
+            original = self.open(key)
+        except FileNotFoundError:
+            return
+        copy_into(self, original, copy)
 
-    def delete(self, key: str, /) -> None:
-        """An absent key is ignored."""
+    def identity(self) -> object:
+        """Equal for two backends that reach the same objects."""
+        return self.location if self.is_persistent else id(self)
+
+    def permissions(self, keys: Collection[str], /) -> int:
+        """Who can reach these objects, as the mode of a folder. Where that is unknown, only the owner can."""
+        return PRIVATE
+
+    def restrict(self, permissions: int, /) -> None:  # noqa: B027
+        """Make a store that is still to be created no more open than this."""
 
 
 def copy_into(backend: Backend, original: Reader, key: str) -> None:

@@ -1,8 +1,10 @@
 """meerkat's store contract and Meta's binary face, written once over a few storage operations."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import IO
 
 from blobkit.errors import (
@@ -13,13 +15,18 @@ from blobkit.errors import (
     NotFound,
     ReadFailed,
     ReadLimitExceeded,
+    WrongType,
     faults_as,
+    without_passwords,
 )
+from blobkit.hashing.codec import Buffer, encoded_size
 from blobkit.hashing.digests import ALL_RECIPES, Digester, digest
+from blobkit.hashing.files import StrPath, open_payload
 from blobkit.hashing.payload import Payload
 from blobkit.hashing.recipes import Recipe
-from blobkit.ids import BlobId, pasted_digest
-from blobkit.store.listing import SHARDS, Page, shard_of
+from blobkit.ids import BlobId, is_blob_id, pasted_digest
+from blobkit.store.backend import PRIVATE
+from blobkit.store.listing import SHARDS, Page, Stray, shard_of
 from blobkit.store.values import (
     BinaryBlobPayload,
     BlobAddressAttestation,
@@ -28,6 +35,7 @@ from blobkit.store.values import (
     BlobRef,
     Proof,
     Slice,
+    StoredCopy,
 )
 from blobkit.store.writer import Writer
 
@@ -41,6 +49,7 @@ class BlobStore(ABC):
     """
 
     location = "a custom store"
+    layout: str | None = None
     is_persistent = False
     max_blob_bytes: int | None = None
     """The most encoded bytes that a put takes."""
@@ -48,6 +57,9 @@ class BlobStore(ABC):
     """Whether a pickled copy reaches the same objects, so that scans may use worker processes."""
     concurrency = 1
     """How many reads one process should keep in flight."""
+
+    text_fallback: "BlobStore | None" = None
+    """Where it keeps text that is no base64, if its runtime cannot read such text."""
 
     @abstractmethod
     def open_unverified(self, blob_id: BlobId) -> AbstractContextManager[Payload]:
@@ -88,6 +100,48 @@ class BlobStore(ABC):
     def locate(self, blob_id: BlobId) -> str:
         """Where the blob is kept, or would be, for people."""
         return self.location
+
+    def attests(self, recipe: Recipe) -> bool:
+        """Whether `attest_address` vouches for this recipe's ids."""
+        return False
+
+    def disk_size(self, size: int) -> int:
+        """About how many bytes a blob of this size takes here."""
+        return encoded_size(size)
+
+    def copies_of(self, blob_id: BlobId) -> Iterator[StoredCopy]:
+        """Each thing that is kept under a blob's name, whatever state the blob is in."""
+        yield StoredCopy(self.locate(blob_id), partial(self.open_unverified, blob_id))
+
+    def open_stray(self, stray: Stray, blob_id: BlobId) -> AbstractContextManager[Payload]:
+        """The unverified payload of a file that is no blob, but may have been this one."""
+        raise NotFound(blob_id)
+
+    def is_same(self, other: "BlobStore") -> bool:
+        """Whether both reach the same objects, by any name."""
+        return self is other or (self.is_persistent and self.location == other.location)
+
+    def permissions(self) -> int:
+        """Who can reach its blobs, as the mode of a folder."""
+        return PRIVATE
+
+    def modelled_on(self, layout: str | None, permissions: int) -> "BlobStore":
+        """This store. If it is still to be created, it takes the layout unless one was chosen, and is no more open."""
+        return self
+
+    # As a collection of ids
+
+    def __contains__(self, blob: object) -> bool:
+        blob_id = blob.blob_id if isinstance(blob, BlobRef) else blob
+        if not isinstance(blob_id, str):
+            raise WrongType.of(blob, "a blob id", "a string")
+        return is_blob_id(blob_id) and self.exists(blob_id)
+
+    def __iter__(self) -> Iterator[BlobId]:
+        return self.ids()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} at {without_passwords(self.location)}>"
 
     # Reading
 
@@ -190,18 +244,22 @@ class BlobStore(ABC):
         """Every id, in order."""
         return (BlobId.of(found) for page in self.pages() for found in page.listed())
 
+    def strays(self) -> list[Stray]:
+        """Everything in the store that is no blob."""
+        return [stray for page in self.pages() for stray in page.strays]
+
     def resolve(self, text: str) -> BlobId:
         """The id that a person means: pasted in any usual form, or cut to a prefix that only one blob here has."""
-        prefix = pasted_digest(text)
-        if len(prefix) == 64:
-            return BlobId.of(prefix)
-        (page,) = self.pages(range(shard_of(prefix), shard_of(prefix) + 1))
-        found = [BlobId.of(candidate) for candidate in page.listed() if candidate.startswith(prefix)]
-        if len(found) > 1:
-            raise BadInput(f"the prefix {prefix} is ambiguous: {', '.join(found)}")
-        if not found:
-            raise NotFound(f"no id starts with {prefix}")
-        return found[0]
+        return self.resolve_all([text])[0]
+
+    def resolve_all(self, texts: Iterable[str]) -> list[BlobId]:
+        """As `resolve`, from one listing."""
+        prefixes = list(map(pasted_digest, texts))
+        listed: list[str] = []
+        if shards := {shard_of(prefix) for prefix in prefixes if len(prefix) < 64}:
+            pages = self.pages(range(min(shards), max(shards) + 1))
+            listed = [digest for page in pages if page.shard in shards for digest in page.listed()]
+        return [BlobId.of(prefix) if len(prefix) == 64 else _only_match(prefix, listed) for prefix in prefixes]
 
     # Writing
 
@@ -215,10 +273,21 @@ class BlobStore(ABC):
             finally:
                 writer.sync()
 
-    def put(self, payload: Payload, recipe: Recipe = Recipe.MEERKAT) -> BlobRef:
-        """Store a stream under the id that the recipe gives it, durably and in bounded memory."""
-        with self.writer() as writer:
-            return writer.put(payload, recipe).ref
+    def put(
+        self,
+        source: Payload | Buffer | StrPath | IO[bytes],
+        recipe: Recipe = Recipe.MEERKAT,
+        *,
+        media_type: str | None = None,
+    ) -> BlobRef:
+        """Store bytes, a path or a binary file under its content id, durably and in bounded memory.
+
+        The media type comes from the content unless it is given.
+        """
+        if recipe not in ALL_RECIPES:
+            raise BadInput(f"a recipe is one of {', '.join(ALL_RECIPES)}, not {recipe!r}: give a type as media_type=")
+        with open_payload(source, media_type) as payload, self.writer() as writer:
+            return writer.put(payload, Recipe(recipe)).ref
 
     def put_image(self, media_type: str, data: str) -> BlobRef:
         """Store base64 text under its content id and the canonical media type."""
@@ -241,3 +310,12 @@ class BlobStore(ABC):
         blob_id = BlobId(blob_id)
         with self._writing(), faults_as(DeleteFailed):
             self._delete(blob_id)
+
+
+def _only_match(prefix: str, digests: list[str]) -> BlobId:
+    found = list(map(BlobId.of, digests[bisect_left(digests, prefix) : bisect_left(digests, f"{prefix}~")]))
+    if len(found) > 1:
+        raise BadInput(f"the prefix {prefix} is ambiguous: {', '.join(found)}")
+    if not found:
+        raise NotFound(f"no id starts with {prefix}")
+    return found[0]

@@ -17,20 +17,25 @@ shard_of = partial(bisect_right, SHARD_NAMES[1:])
 
 _LEFTOVER = re.compile(r"(\.tmp|\.partial|#\d+|\.corrupt-\d+)\Z")
 
+_STAGED_SIDECAR = re.compile(r"([0-9a-f]{64})\.[0-9a-f]{32}\.tmp")
+
 
 class StrayKind(StrEnum):
     FOREIGN = "foreign"
     LEFTOVER = "leftover"
     """An unfinished write, or a damaged object that was set aside."""
     MISPLACED = "misplaced"
-    """A blob file in a folder where the runtime never looks for it."""
+    """A blob's file where the runtime never looks for it: in the wrong folder, or in the other layout."""
     UNLISTED = "unlisted"
     """A folder that could not be listed, so that its blobs are unknown."""
 
 
 @dataclass(frozen=True, order=True)
 class Stray:
-    """Something in a store that is no blob. `detail` is a misplaced file's digest, or why a listing failed."""
+    """Something in a store that is no blob.
+
+    `detail` is why a listing failed, the digest of a misplaced file, or that of the blob whose write left it over.
+    """
 
     key: str
     kind: StrayKind
@@ -38,7 +43,15 @@ class Stray:
 
     @classmethod
     def named(cls, key: str) -> "Stray":
+        if unfinished := _STAGED_SIDECAR.fullmatch(key):
+            return cls(key, StrayKind.LEFTOVER, unfinished[1])
         return cls(key, StrayKind.LEFTOVER if _LEFTOVER.search(key) else StrayKind.FOREIGN)
+
+    @property
+    def wrong_place(self) -> str:
+        """Where a misplaced file is, in words."""
+        place = "Meta's layout" if self.key.startswith("objects/") else "the wrong folder"
+        return f"{place}, where the runtime cannot find it"
 
 
 def unlisted(strays: Iterable[Stray]) -> list[str]:

@@ -1,19 +1,20 @@
 """meerkat's layout: one JSON file for each blob, at `<first two digits>/<digest>.json`."""
 
-import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import replace
+from contextlib import AbstractContextManager, contextmanager
 
-from blobkit.errors import Corrupt, NotFound, ReadFailed, ReadLimitExceeded, describe, faults_as
+from blobkit.errors import ReadFailed, ReadLimitExceeded, describe, faults_as
+from blobkit.hashing.codec import encoded_size
 from blobkit.hashing.payload import Payload
 from blobkit.ids import BlobId
 from blobkit.store import envelope
-from blobkit.store.backend import Backend, NotAFile, Reader
-from blobkit.store.base import BlobStore
+from blobkit.store.backend import Backend
+from blobkit.store.keyed import KeyedStore, in_blocks
 from blobkit.store.listing import SHARD_NAMES, SHARDS, Page, Stray, StrayKind, folder_by_shard, sift
+from blobkit.store.sidecar import OBJECTS, object_key
 from blobkit.store.values import Slice
 
+_ENVELOPE = 64  # About what a file has beside its `data`.
 _ENVELOPE_ALLOWANCE = 64 << 10  # What meerkat's bounded read allows a file beyond its `data`.
 
 
@@ -21,53 +22,27 @@ def file_key(digest: str) -> str:
     return f"{digest[:2]}/{digest}.json"
 
 
-class MeerkatStore(BlobStore):
+class MeerkatStore(KeyedStore):
     """A realm's `blobs/` folder. It attests nothing."""
 
     layout = "meerkat"
-    _own_folders: Collection[str] = ()
 
-    def __init__(self, backend: Backend, max_blob_bytes: int | None = None) -> None:
-        self.backend = backend
-        self.max_blob_bytes = max_blob_bytes
-        self.location = backend.location
-        self.concurrency = backend.concurrency
-        self.is_persistent = self.crosses_processes = backend.is_persistent
+    def __init__(self, backend: Backend, max_blob_bytes: int | None = None, *, beside: Collection[str] = ()) -> None:
+        """`beside` are the folders of another layout that shares the backend."""
+        super().__init__(backend, max_blob_bytes)
+        self._beside = beside
 
-    def _keys(self, digest: str) -> list[str]:
-        """The keys that this layout writes for a blob."""
+    def keys(self, digest: str) -> list[str]:
         return [file_key(digest)]
 
-    def locate(self, blob_id: BlobId) -> str:
-        return f"{self.location}/{self._keys(blob_id.digest)[0]}"
+    def disk_size(self, size: int) -> int:
+        return in_blocks(encoded_size(size) + _ENVELOPE)
 
-    def _open_key(self, blob_id: BlobId, key: str) -> Reader | None:
-        try:
-            return self.backend.open(key)
-        except FileNotFoundError:
-            return None
-        except NotAFile:
-            raise Corrupt(blob_id, f"{key} is not a regular file") from None
-        except OSError as error:
-            raise ReadFailed(describe(error)) from error
-
-    @contextmanager
-    def open_unverified(self, blob_id: BlobId) -> Iterator[Payload]:
-        with self.open_envelope(blob_id, file_key(blob_id.digest)) as payload:
-            yield payload
-
-    @contextmanager
-    def open_envelope(self, blob_id: BlobId, key: str) -> Iterator[Payload]:
-        """The unverified payload of the blob file under any key, such as a misplaced one."""
-        if (file := self._open_key(blob_id, key)) is None:
-            raise NotFound(blob_id)
-        with closing(file):
-            with faults_as(ReadFailed):
-                payload = envelope.unwrap(blob_id, file)
-            yield guarded(payload)
+    def open_unverified(self, blob_id: BlobId) -> AbstractContextManager[Payload]:
+        return self.open_envelope(blob_id, file_key(blob_id.digest))
 
     def _refuse_early(self, blob_id: BlobId, max_encoded_bytes: int) -> None:
-        if file := self._open_key(blob_id, file_key(blob_id.digest)):
+        if file := self.open_key(blob_id, file_key(blob_id.digest)):
             file.close()
             if file.size > max_encoded_bytes + _ENVELOPE_ALLOWANCE:
                 raise ReadLimitExceeded(blob_id, max_encoded_bytes, None)
@@ -80,8 +55,18 @@ class MeerkatStore(BlobStore):
             for names, shard in zip(folder_by_shard(self.backend, "", shards), shards, strict=True):
                 folder = SHARD_NAMES[shard]
                 page = self._page(shard) if folder in names else Page(shard, [])
-                page.strays.extend(Stray.named(name) for name in names if name not in (folder, *self._own_folders))
+                for name in names:
+                    if name not in (folder, *self._beside):
+                        page.strays.extend(self._in_metas_layout() if name == OBJECTS else [Stray.named(name)])
                 yield page
+
+    def _in_metas_layout(self) -> list[Stray]:
+        """meerkat never reads `objects/`, as after a restore from a store of Meta's."""
+        try:
+            digests, strays = sift(OBJECTS, self.backend.names(OBJECTS), ".bin")
+        except NotADirectoryError:
+            return [Stray.named(OBJECTS)]
+        return strays + [Stray(object_key(digest), StrayKind.MISPLACED, digest) for digest in sorted(digests)]
 
     def _page(self, shard: int) -> Page:
         folder = SHARD_NAMES[shard]
@@ -98,36 +83,9 @@ class MeerkatStore(BlobStore):
             digests = [digest for digest in digests if digest not in misplaced]
         return Page(shard, digests, strays)
 
-    def _writing(self) -> AbstractContextManager[object]:
-        return self.backend.writing()
-
     @contextmanager
     def _stage(self, payload: Payload) -> Iterator[Callable[[BlobId], None]]:
         with self.backend.stage() as file:
             for chunk in envelope.wrap(payload):
                 file.write(chunk)
             yield lambda blob_id: file.commit(file_key(blob_id.digest))
-
-    def _sync(self, written: Collection[BlobId], found: Collection[BlobId]) -> None:
-        self.backend.sync(
-            [key for blob_id in written for key in self._keys(blob_id.digest)],
-            {key for blob_id in found for key in (*self._keys(blob_id.digest), file_key(blob_id.digest))},
-        )
-
-    def _set_aside(self, blob_id: BlobId) -> None:
-        for key in self._keys(blob_id.digest):
-            self.backend.preserve(key, f"{key}.corrupt-{time.time_ns()}")
-
-    def _delete(self, blob_id: BlobId) -> None:
-        for key in self._keys(blob_id.digest):
-            self.backend.delete(key)
-
-
-def guarded(payload: Payload) -> Payload:
-    """The payload, with a fault in reading it raised as ReadFailed, so that it is never taken for the consumer's."""
-
-    def chunks() -> Iterator[bytes]:
-        with faults_as(ReadFailed):
-            yield from payload.chunks
-
-    return replace(payload, chunks=chunks())

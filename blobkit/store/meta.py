@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import Annotated
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 import msgspec
 
@@ -21,50 +21,45 @@ from blobkit.hashing.digests import digest
 from blobkit.hashing.payload import Payload, read_chunks
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
-from blobkit.store.backend import Reader
-from blobkit.store.envelope import refuse_repeats
+from blobkit.store.backend import Backend
+from blobkit.store.keyed import KeyedStore, guarded, in_blocks
 from blobkit.store.listing import SHARDS, Page, folder_by_shard, sift
-from blobkit.store.meerkat import MeerkatStore, guarded
-from blobkit.store.values import BlobAddressAttestation, BlobPayload, Slice
+from blobkit.store.meerkat import MeerkatStore
+from blobkit.store.sidecar import OBJECTS, SIDECARS, Sidecar, object_key, parse_sidecar, read_sidecar, sidecar_key
+from blobkit.store.values import BlobAddressAttestation, BlobPayload, Slice, StoredCopy
 
-SIDECAR_LIMIT = 64 << 10
 _SIDECAR_QUOTES = 12  # Of its four keys and two strings. With more, a field may be repeated.
 _DAY_MS = 86_400_000
 
 
-class _Sidecar(msgspec.Struct, gc=False):
-    media_type: str
-    size: Annotated[int, msgspec.Meta(ge=0)]
-    created_at_ms: Annotated[int, msgspec.Meta(ge=0)]
-    source: str
-
-    def __post_init__(self) -> None:
-        if (self.size | self.created_at_ms) >> 64:
-            raise ValueError("a number is out of range")
-
-
-_parse_sidecar = msgspec.json.Decoder(_Sidecar).decode
-
-
-def object_key(digest: str) -> str:
-    return f"objects/{digest}.bin"
-
-
-def sidecar_key(digest: str) -> str:
-    return f"meta/{digest}.json"
-
-
-class MetaStore(MeerkatStore):
+class MetaStore(KeyedStore):
     """A Meta state directory's `blobs/` folder. It attests raw-bytes ids.
 
     A blob is there only when both of its files are, so the order in which they reach the disk does not matter.
     """
 
     layout = "meta"
-    _own_folders = ("objects", "meta")
 
-    def _keys(self, digest: str) -> list[str]:
+    def __init__(self, backend: Backend, max_blob_bytes: int | None = None) -> None:
+        super().__init__(backend, max_blob_bytes)
+        self.text_fallback = self._fallback = MeerkatStore(backend, max_blob_bytes, beside=(OBJECTS, SIDECARS))
+
+    def keys(self, digest: str) -> list[str]:
         return [object_key(digest), sidecar_key(digest)]
+
+    def all_keys(self, digest: str) -> list[str]:
+        return [*self.keys(digest), *self._fallback.keys(digest)]
+
+    def attests(self, recipe: Recipe) -> bool:
+        return recipe is Recipe.META
+
+    def disk_size(self, size: int) -> int:
+        return in_blocks(size) + in_blocks(1)
+
+    def copies_of(self, blob_id: BlobId) -> Iterator[StoredCopy]:
+        yield from super().copies_of(blob_id)
+        yield StoredCopy(self.locate(blob_id), partial(self.open_raw, blob_id, object_key(blob_id.digest)))
+        yield from self._fallback.copies_of(blob_id)
 
     def attest_address(self, blob_id: str, payload: BlobPayload) -> BlobAddressAttestation:
         digests = digest(Payload.of_text(payload.media_type, payload.data), [Recipe.META])
@@ -74,9 +69,9 @@ class MetaStore(MeerkatStore):
     @contextmanager
     def open_unverified(self, blob_id: BlobId) -> Iterator[Payload]:
         with ExitStack() as files:
-            sidecar_file = self._open_key(blob_id, sidecar_key(blob_id.digest))
-            sidecar = _read_sidecar(blob_id, sidecar_file) if sidecar_file else None
-            if data := self._open_key(blob_id, object_key(blob_id.digest)):
+            sidecar_file = self.open_key(blob_id, sidecar_key(blob_id.digest))
+            sidecar = read_sidecar(blob_id, sidecar_file) if sidecar_file else None
+            if data := self.open_key(blob_id, object_key(blob_id.digest)):
                 files.callback(data.close)
             if sidecar and data:
                 wrong = f"its sidecar gives the size {sidecar.size}, but the object has {data.size} bytes"
@@ -84,24 +79,13 @@ class MetaStore(MeerkatStore):
                 yield guarded(Payload(sidecar.media_type, False, read_chunks(data.read), defect, data.size))
                 return
             try:
-                fallback = files.enter_context(super().open_unverified(blob_id))
+                fallback = files.enter_context(self._fallback.open_unverified(blob_id))
             except NotFound:
                 if half := data or sidecar_file:
                     detail = "its object has no sidecar" if data else "its sidecar has no object"
                     raise HalfStored(blob_id, detail, half.modified) from None
                 raise
             yield fallback
-
-    @contextmanager
-    def open_object(self, blob_id: BlobId, media_type: str) -> Iterator[Payload]:
-        """The unverified bytes in `objects/`, under a type of the caller's, whatever became of their sidecar."""
-        if (file := self._open_key(blob_id, object_key(blob_id.digest))) is None:
-            raise NotFound(blob_id)
-        with closing(file):
-            yield guarded(Payload(media_type, False, read_chunks(file.read)))
-
-    def _refuse_early(self, blob_id: BlobId, max_encoded_bytes: int) -> None:
-        """Meta reads first and measures after, so its other errors come first."""
 
     def get_unverified(self, blob_id: str, max_encoded_bytes: int | None = None) -> BlobPayload:
         try:
@@ -124,10 +108,10 @@ class MetaStore(MeerkatStore):
             text, rest = self.backend.skim(sidecar_key(digest))
         except FileNotFoundError:
             # Only the plain path may conclude that a sidecar is absent.
-            return None if self._has(sidecar_key(digest)) else super().slice(digest)
+            return None if self._has(sidecar_key(digest)) else self._fallback.slice(digest)
         if rest is None and text.count(b'"') == _SIDECAR_QUOTES:
             try:
-                sidecar = _parse_sidecar(text)
+                sidecar = parse_sidecar(text)
             except (ValueError, RecursionError):
                 return None
             head, rest = self.backend.skim(object_key(digest))
@@ -145,11 +129,13 @@ class MetaStore(MeerkatStore):
         return False
 
     def pages(self, shards: range = SHARDS) -> Iterator[Page]:
-        objects, sidecars = (folder_by_shard(self.backend, folder, shards) for folder in self._own_folders)
+        objects, sidecars = (folder_by_shard(self.backend, folder, shards) for folder in (OBJECTS, SIDECARS))
         with faults_as(ReadFailed):
-            for fallback, object_names, sidecar_names in zip(super().pages(shards), objects, sidecars, strict=True):
-                stored, odd_objects = sift("objects", object_names, ".bin")
-                described, odd_sidecars = sift("meta", sidecar_names, ".json")
+            for fallback, object_names, sidecar_names in zip(
+                self._fallback.pages(shards), objects, sidecars, strict=True
+            ):
+                stored, odd_objects = sift(OBJECTS, object_names, ".bin")
+                described, odd_sidecars = sift(SIDECARS, sidecar_names, ".json")
                 digests = sorted({*stored, *described, *fallback.digests})
                 yield Page(fallback.shard, digests, fallback.strays + odd_objects + odd_sidecars)
 
@@ -165,21 +151,11 @@ class MetaStore(MeerkatStore):
                 raise WriteFailed(f"invalid blob base64: {error.detail}") from None
 
             def commit(blob_id: BlobId) -> None:
-                with self.backend.stage() as sidecar:
+                # If a kill comes between the commits, the label shows that the lone object is an unfinished write.
+                with self.backend.stage(f"{blob_id.digest}.") as sidecar:
                     now = time.time_ns() // 1_000_000
-                    sidecar.write(msgspec.json.encode(_Sidecar(payload.media_type, size, now, "meta")))
+                    sidecar.write(msgspec.json.encode(Sidecar(payload.media_type, size, now, "meta")))
                     data.commit(object_key(blob_id.digest))
                     sidecar.commit(sidecar_key(blob_id.digest))
 
             yield commit
-
-
-def _read_sidecar(blob_id: BlobId, file: Reader) -> _Sidecar:
-    with closing(file), faults_as(ReadFailed):
-        if file.size > SIDECAR_LIMIT:
-            raise ReadFailed(f"the sidecar of {blob_id} is over the limit of {SIDECAR_LIMIT >> 10} KiB")
-        text = b"".join(read_chunks(file.read))
-    try:
-        return refuse_repeats(_parse_sidecar(text), text)
-    except (ValueError, RecursionError) as error:
-        raise Corrupt(blob_id, f"its sidecar cannot be parsed: {error}") from None

@@ -3,11 +3,13 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 import msgspec
 
 from blobkit.errors import Corrupt
 from blobkit.hashing.digests import Digests
+from blobkit.hashing.payload import Opener
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
 from blobkit.store.backend import Reader
@@ -45,6 +47,13 @@ class BlobInfo:
     blob_id: BlobId
     media_type: str
     size: int
+
+
+class StoredCopy(NamedTuple):
+    """One way to read something that a store keeps under a blob's name. Nothing in it is proven."""
+
+    location: str
+    open: Opener
 
 
 class BlobAddressAttestation(StrEnum):

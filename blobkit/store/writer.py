@@ -7,15 +7,24 @@ already there, and commits last.
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING
 
-from blobkit.errors import Corrupt, HalfStored, NotFound, ReadFailed, WriteFailed, WriteLimitExceeded, faults_as
+from blobkit.errors import (
+    Corrupt,
+    HalfStored,
+    NotFound,
+    ReadFailed,
+    StorageFailed,
+    WriteFailed,
+    WriteLimitExceeded,
+    faults_as,
+)
 from blobkit.hashing.codec import encoded_size
 from blobkit.hashing.digests import ALL_RECIPES, Digester, Digests, digest
 from blobkit.hashing.media import canonical_media_type
-from blobkit.hashing.payload import Payload
+from blobkit.hashing.payload import Opener, Payload
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
 from blobkit.store.values import BlobRef, Proof
@@ -25,7 +34,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Stored:
+class Written:
     """The outcome of a put. `written` is false where a good copy was already there."""
 
     proof: Proof
@@ -36,11 +45,6 @@ class Stored:
         return BlobRef(self.proof.blob_id, self.proof.media_type)
 
 
-@runtime_checkable
-class _KeepsSidecars(Protocol):
-    def open_object(self, blob_id: BlobId, media_type: str) -> AbstractContextManager[Payload]: ...
-
-
 class Writer:
     """Puts that share one fence and one round of folder syncs. Point to a blob only after `sync`."""
 
@@ -48,7 +52,7 @@ class Writer:
         self._store = store
         self._unsynced: deque[tuple[BlobId, bool]] = deque()
 
-    def put(self, payload: Payload, recipe: Recipe = Recipe.MEERKAT) -> Stored:
+    def put(self, payload: Payload, recipe: Recipe = Recipe.MEERKAT) -> Written:
         """Store a payload under the id that the recipe gives it."""
 
         def mint(digests: Digests) -> BlobId:
@@ -58,9 +62,27 @@ class Writer:
 
         return self._write(replace(payload, media_type=recipe.stored_type(payload.media_type)), [recipe], mint)
 
-    def put_as(self, blob_id: BlobId, payload: Payload, recipes: Collection[Recipe] = ALL_RECIPES) -> Stored:
+    def put_as(self, blob_id: BlobId, payload: Payload, recipes: Collection[Recipe] = ALL_RECIPES) -> Written:
         """Store a payload under a given id and its own media type. Raises Corrupt unless a recipe proves the id."""
         return self._write(payload, recipes, lambda _: blob_id)
+
+    def put_copy(self, blob_id: BlobId, opened: Opener, recipes: Collection[Recipe] = ALL_RECIPES) -> Written:
+        """As `put_as`, for a blob that another store has. Text that is no base64 goes where this store keeps that."""
+        try:
+            with opened() as payload:
+                return self.put_as(blob_id, payload, recipes)
+        except WriteFailed as error:
+            if isinstance(error, StorageFailed) or (fallback := self._store.text_fallback) is None:
+                raise
+            with opened() as payload:
+                if digest(payload, ()).is_base64:
+                    raise
+        with fallback.writer() as writer, opened() as payload:
+            written = writer.put_as(blob_id, payload)
+        with suppress(Corrupt, NotFound, ReadFailed):
+            if not self._store.prove(blob_id).defect:
+                return written
+        raise WriteFailed(f"a damaged object under {blob_id} hides the copy")
 
     def keep(self, blob_ids: Iterable[BlobId]) -> None:
         """Have `sync` cover blobs that the caller found good, as a killed writer may never have synced them."""
@@ -71,19 +93,19 @@ class Writer:
         puts = [self._unsynced.popleft() for _ in range(len(self._unsynced))]
         written = {blob_id for blob_id, was_written in puts if was_written}
         if puts:
-            with faults_as(WriteFailed):
+            with faults_as(StorageFailed):
                 self._store._sync(written, {blob_id for blob_id, _ in puts} - written)
 
-    def _write(self, payload: Payload, recipes: Collection[Recipe], name: Callable[[Digests], BlobId]) -> Stored:
+    def _write(self, payload: Payload, recipes: Collection[Recipe], name: Callable[[Digests], BlobId]) -> Written:
         store = self._store
         digester = Digester(payload.media_type, payload.is_text, recipes)
-        with faults_as(WriteFailed), store._stage(payload.watched(digester.update)) as commit:
+        with faults_as(StorageFailed), store._stage(payload.watched(digester.update)) as commit:
             digests = digester.finish()
             length = encoded_size(digests.size) if digests.is_base64 else digests.size
             if store.max_blob_bytes is not None and length > store.max_blob_bytes:
                 raise WriteLimitExceeded(store.max_blob_bytes, length)
             proof = Proof.of(name(digests), digests)
-            stored = Stored(proof, written=self._makes_room(proof))
+            stored = Written(proof, written=self._makes_room(proof))
             if stored.written:
                 commit(proof.blob_id)
         self._unsynced.append((proof.blob_id, stored.written))
@@ -110,9 +132,10 @@ class Writer:
 
     def _has_object(self, new: Proof) -> bool:
         """Whether the half that is there is these very bytes, as it is while another writer stores them."""
-        if isinstance(self._store, _KeepsSidecars):
-            with suppress(Corrupt, NotFound, ReadFailed), self._store.open_object(new.blob_id, new.media_type) as old:
-                return digest(old, [new.recipe]).recipe_of(new.blob_id) is not None
+        for copy in self._store.copies_of(new.blob_id):
+            with suppress(Corrupt, NotFound, ReadFailed), copy.open() as old:
+                retyped = replace(old, media_type=new.media_type)
+                return digest(retyped, [new.recipe]).recipe_of(new.blob_id) is not None
         return False
 
     def _present(self, new: Proof) -> Proof:

@@ -6,7 +6,7 @@ from typing import IO, Any, TypeVar
 
 import msgspec
 
-from blobkit.errors import BadInput, Refused
+from blobkit.errors import BadInput, Refused, file_faults
 from blobkit.hashing.files import StrPath
 from blobkit.hashing.payload import read_chunks
 
@@ -27,6 +27,7 @@ parse = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
 compact = msgspec.json.Encoder(enc_hook=str).encode
 
 
+@file_faults()
 def read_document(path: StrPath) -> Document:
     """A session file, compact or pretty-printed, with or without a BOM. Raises BadInput, naming the fault."""
     with open(path, "rb") as file:
@@ -85,13 +86,21 @@ def parse_document(data: bytes | bytearray, name: str) -> Document:
     raise too_deep
 
 
+class UnwritableVersion(Refused):
+    template = "{0}: {1}"
+
+    def __init__(self, reason: str, remedy: str) -> None:
+        super().__init__(reason, remedy)
+        self.reason, self.remedy = reason, remedy
+
+
 def require_writable(document: Document) -> None:
-    """Raise Refused for an envelope that blobkit reads but does not write."""
+    """Raise UnwritableVersion for an envelope that blobkit reads but does not write."""
     version = document.get("version", WRITABLE_VERSIONS[-1])
     if version not in WRITABLE_VERSIONS:
         remedy = "let meerkat import it first" if version in (1, 2) else "it needs a newer blobkit"
         remedy = remedy if type(version) is int else "meerkat's versions are whole numbers"
-        raise Refused(f"a session of version {compact(version).decode()} is read but never rewritten: {remedy}")
+        raise UnwritableVersion(f"a session of version {compact(version).decode()} is read but never rewritten", remedy)
 
 
 def unknown_roles(messages: list[Message]) -> Iterator[tuple[int, str]]:

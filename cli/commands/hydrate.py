@@ -2,27 +2,30 @@ import sys
 
 import click
 
-from blobkit.cli import options, session as sessions
-from blobkit.cli.output import Exit, complain, counted, note, say, say_json
+from blobkit.adapters.forks import hydrate
+from blobkit.adapters.targets import Where
+from blobkit.cli import options
+from blobkit.cli.render.forks import note_changes, render_hydration
+from blobkit.cli.render.output import Exit, complain, emit, note
 from blobkit.errors import BlobStoreError, ImageBlobIntegrityError
 from blobkit.operations import advice
-from blobkit.operations.hydrate import hydrate
 from blobkit.transcript.document import write_document
 
 
 @click.command("hydrate")
-@sessions.argument
+@options.session
 @options.store
+@options.where
 @click.option("--realtime", is_flag=True, help="As for a realtime connection: users' images only, within 40 MiB.")
 @click.option("--placeholders", is_flag=True, help="Put text in the place of a missing image, instead of failing.")
 @click.option("-o", "--output", type=options.Location(), default="-", metavar="FILE", help="Default: standard output.")
 @options.as_json
 def command(
-    session: str, store: options.StoreChoice, realtime: bool, placeholders: bool, output: str, as_json: bool
+    session: str, store: str | None, where: Where, realtime: bool, placeholders: bool, output: str, as_json: bool
 ) -> Exit:
     """Write a copy of a session with its images inline, each verified.
 
-    SESSION is a session file, - for standard input, or the id of a session in --store. The source never changes.
+    SESSION is a session file, - for standard input, or a session id or member in --store. The source never changes.
 
     \b
     Example:
@@ -30,26 +33,16 @@ def command(
     """
     if output == "-" and sys.stdout.isatty():
         raise click.UsageError("images are not printed to a terminal: give -o FILE, or use a pipe")
-    source = sessions.open_session(session, store)
-    if output != "-":
-        source.check_output(output)
+    source, file = options.or_standard_input(session), None if output == "-" else output
     try:
-        report = hydrate(source.deployment, source.document, realtime=realtime, placeholders=placeholders)
+        report = hydrate(store, source, realtime=realtime, placeholders=placeholders, output=file, **where)
     except (BlobStoreError, ImageBlobIntegrityError) as error:
         complain(str(error))
-        note(f"Next: {advice.command('explain', error, '--store', source.deployment)}", "cyan")
+        note(f"Next: {advice.command('explain', error, *advice.flags(store=store, **where))}", "cyan")
         return Exit.FAILED
-    if output == "-":
+    if file is None:
         write_document(report.document, sys.stdout.buffer)
     else:
-        sessions.save(report.document, output)
-        if as_json:
-            say_json({"path": output} | {key: value for key, value in vars(report).items() if key != "document"})
-        else:
-            left = f", and {counted(report.references_left, 'reference')} left" if report.references_left else ""
-            say(f"Wrote {output}, with {counted(report.inlined, 'image')} inlined{left}")
-    for blob_id in dict.fromkeys(report.placeholders):
-        note(f"{blob_id} is missing, and a placeholder stands for it", "yellow")
-    if report.dropped_metadata:
-        note("The copy has no audit history: its transcript's digest changed, so meerkat would refuse that history")
+        emit(report, as_json, render_hydration)
+    note_changes(report)
     return Exit.OK

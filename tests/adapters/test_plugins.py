@@ -96,6 +96,7 @@ def test_twins_are_written_where_the_blobs_are(cli, written, on_minio):
 def test_the_next_command_keeps_to_the_blobs_that_were_named(cli, elsewhere, command):
     state, url, _ = elsewhere
     open_store(url).delete(LEGACY)
+    shutil.rmtree(state / "blobs")
     output = cli(*command, state, "--blobs", url, status=int(command[0] != "explain")).stdout
     assert f"Next: blobkit repair {state} --blobs {url}\n" in output
 

@@ -12,7 +12,7 @@ from support.s3_fixtures import need
 from blobkit.adapters import open_store
 from blobkit.adapters.backends.s3 import S3Backend, listing
 from blobkit.adapters.backends.s3.pace import CONCURRENCY, Pace
-from blobkit.scan.fast import check, confirm
+from blobkit.scan.fast import verify_batch, verify_fast
 from blobkit.scan.plan import nth_share
 
 pytest_plugins = ["support.s3_fixtures"]
@@ -109,7 +109,7 @@ def test_a_blob_larger_than_a_part_goes_up_in_parts_and_comes_back(on_minio):
     key = f"{on_minio.prefix}/objects/{raw_id(data)[7:]}.bin"
     assert on_minio.server.client.head_object(Bucket=on_minio.bucket, Key=key)["ETag"].endswith('-3"')
     assert store.get_bytes(blob_id).data == data
-    assert confirm(store, [blob_id.digest])[blob_id.digest].size == len(data)
+    assert verify_fast(store, [blob_id.digest])[blob_id.digest].size == len(data)
 
 
 @LAYOUTS
@@ -145,7 +145,9 @@ def test_a_scan_makes_a_few_listings_and_one_request_for_each_file(tmp_path, on_
     on_moto.upload(tmp_path)
     store = open_store(on_moto.url)
     proxy.reset()
-    assert [verdict.status for verdict in check(store, [each.digest for each in store.ids()])] == ["ok"] * len(ids)
+    assert [verdict.status for verdict in verify_batch(store, [each.digest for each in store.ids()])] == ["ok"] * len(
+        ids
+    )
     assert len(proxy.seen("list-type")) <= listings
     agents = [headers["user-agent"] for headers in proxy.seen(r"GET .*\.(bin|json)$")]
     assert len(agents) == reads * len(ids)
@@ -178,7 +180,7 @@ def test_a_prefix_is_taken_as_written(s3, prefix):
     blob_id = store.put_image("image/png", b64(image())).blob_id
     assert s3.listed() == [f"{prefix.rstrip('/')}/{blob_id.digest[:2]}/{blob_id.digest}.json"]
     assert list(store.ids()) == [blob_id]
-    assert confirm(store, [blob_id.digest])
+    assert verify_fast(store, [blob_id.digest])
 
 
 def test_a_mistyped_bucket_or_prefix_is_an_error_that_names_it(cli, s3):
@@ -275,18 +277,18 @@ def test_a_backend_pickles_without_secrets_and_shares_its_process_s_client(on_mo
 def test_a_forked_process_builds_its_own_client_and_does_not_hang(on_minio):
     store = open_store(on_minio.url)
     digest = store.put_bytes("image/png", image()).blob_id.digest
-    assert confirm(store, [digest])
+    assert verify_fast(store, [digest])
     inherited = store.backend._clients
 
     def child():
-        os._exit(check(store, [digest])[0].status != "ok" or store.backend._clients is inherited)
+        os._exit(verify_batch(store, [digest])[0].status != "ok" or store.backend._clients is inherited)
 
     process = multiprocessing.get_context("fork").Process(target=child)
     process.start()
     process.join(30)
     process.kill()
     assert process.exitcode == 0
-    assert confirm(store, [digest])
+    assert verify_fast(store, [digest])
 
 
 def test_the_pace_starts_low_rises_with_answers_and_halves_on_a_fault():

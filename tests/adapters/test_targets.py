@@ -6,9 +6,9 @@ import pytest
 from support import content_id, image, plant
 from support.stored import file_realm
 
-from blobkit.adapters import open_deployment, open_deployments, targets
+from blobkit.adapters import open_deployment, open_deployments, search
+from blobkit.duplicates import duplicate_realms
 from blobkit.errors import BadTarget
-from blobkit.operations.twins import twins
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def test_a_state_directory_is_no_folder_of_realms_and_its_small_realm_has_no_twi
         state_directory(tmp_path / "states" / name)
     both = {"states/prod": "meta", "states/app.pre-prod": "meta"}
     assert found("states") == found(*both) == found("states/prod/meta", "states/app.pre-prod/meta") == both
-    assert twins(open_deployments(["states"]).deployments) == {}
+    assert list(duplicate_realms(open_deployments(["states"]).deployments)) == []
 
 
 @pytest.mark.parametrize("layout", ["meerkat", "meta"])
@@ -94,16 +94,19 @@ def test_a_mistyped_target_is_an_error_that_names_it_and_the_others_are_still_op
 
 def test_a_realm_that_cannot_be_listed_does_not_hide_its_neighbours(found, tmp_path, monkeypatch):
     closed, _ = (file_realm(tmp_path / "root" / name) for name in ("closed", "open"))
-    kind = targets.deployment_kind
+    kind = search.home_at
 
     def refusing(folder):
         if folder == closed:
             raise PermissionError(13, "Permission denied", str(folder))
         return kind(folder)
 
-    monkeypatch.setattr(targets, "deployment_kind", refusing)
+    monkeypatch.setattr(search, "home_at", refusing)
     result = open_deployments(["root"])
-    assert ([each.realm for each in result.deployments], result.errors) == (["open"], [f"{closed}: Permission denied"])
+    assert ([each.realm for each in result.deployments], result.unsearched) == (
+        ["open"],
+        [f"{closed}: Permission denied"],
+    )
 
 
 def test_twins_are_distinct_live_folders_with_one_realm_id(found, tmp_path):
@@ -111,10 +114,10 @@ def test_twins_are_distinct_live_folders_with_one_realm_id(found, tmp_path):
     file_realm(tmp_path / "home").rename(archive)
     (tmp_path / "link").symlink_to(first.parent)
     assert list(found("a", "link")) == ["a/home"]
-    assert twins(open_deployments(["a", archive]).deployments) == {}
+    assert list(duplicate_realms(open_deployments(["a", archive]).deployments)) == []
     second = file_realm(tmp_path / "b/home").rename(tmp_path / "b/renamed")
-    (copies,) = twins(open_deployments(["a", "b"]).deployments).values()
-    assert [each.location for each in copies] == [str(first), str(second)]
+    (duplicate,) = duplicate_realms(open_deployments(["a", "b"]).deployments)
+    assert [each.location for each in duplicate.copies] == [str(first), str(second)]
 
 
 def test_one_deployment_is_never_guessed_from_several(found, tmp_path):

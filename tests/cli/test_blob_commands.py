@@ -6,7 +6,7 @@ import os
 import stat
 
 import pytest
-from support import JPEG, b64, content_id, flip, image, plant, raw_id
+from support import JPEG, b64, content_id, flip, image, plant, raw_id, timeless
 
 from blobkit import DeleteFailed
 from blobkit.adapters import open_store
@@ -87,7 +87,7 @@ def test_a_folder_goes_in_and_comes_out(cli, tmp_path, layout):
     cli("get", ID[7:15], "--store", "in/store", "-o", "out")
     assert (tmp_path / "out").read_bytes() == IMAGE
     found = cli("get", ID, "--store", "in/store", "--json").json
-    assert found == {"blob_id": ID, "media_type": "image/png", "data": b64(IMAGE)}
+    assert timeless(found) == {"blob_id": ID, "media_type": "image/png", "data": b64(IMAGE)}
 
 
 def test_put_defaults_to_a_local_store_in_metas_layout(cli, tmp_path, monkeypatch):

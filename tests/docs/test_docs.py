@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import DATA, content_id, image, plant, servers
+from support import DATA, aged, content_id, image, plant, servers
 
 from blobkit.cli.main import main
 
@@ -37,6 +37,7 @@ def world(page, written, tmp_path, monkeypatch):
         archive = shutil.copytree(tmp_path / "b/demo", tmp_path / "b/demo.pre-0.9.8-1790000000.split-brain")
         for seed, realm in enumerate([tmp_path / "b/demo", archive]):
             plant(realm / "blobs", "meerkat", content_id(image(seed)), image(seed))
+        aged(archive)
     (tmp_path / "photo.png").write_bytes(image())
     (tmp_path / "meta.log").write_text(FAILURE)
     monkeypatch.chdir(tmp_path)

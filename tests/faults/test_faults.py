@@ -13,7 +13,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import b64, content_id, image, plant, raw_id, tree
+from support import aged, b64, content_id, image, plant, raw_id, tree
 from support.realms import held, pngs, realm
 
 from blobkit.adapters import open_store
@@ -148,8 +148,8 @@ def read_only(tmp_path):
 
 
 def test_a_read_only_store_refuses_each_write_by_name(start, home, read_only):
-    (home / "sessions.sqlite3.pre-0.9.8-17").touch()
-    read_only(home)
+    (home / "tasks.db.pre-0.9.8-1000000000").touch()
+    read_only(aged(home))
     before = tree(home)
     commands = [*WRITES.values(), ["prune", "root", "--apply"]]
     for process in [start(*command, preexec_fn=_obey_permissions) for command in commands]:
@@ -169,7 +169,7 @@ def test_a_read_only_snapshot_can_be_checked_and_copied_from(start, written, rea
 
 
 def test_the_owner_of_a_read_only_archive_can_prune_it(start, home, read_only):
-    read_only(archive := realm(home.with_name("home.pre-0.9.8-17.split-brain"), SMALL))
+    read_only(archive := aged(realm(home.with_name("home.pre-0.9.8-1000000000.split-brain"), SMALL)))
     finish(start("prune", "root", "--apply", preexec_fn=_obey_permissions), 0)
     assert not archive.exists()
 

@@ -1,7 +1,7 @@
 """The order of syncs, on a disk that drops what was not synced."""
 
 import pytest
-from support import b64, content_id, flip, image, plant, tree
+from support import aged, b64, content_id, flip, image, plant, tree
 from support.power_cuts import Disk
 from support.realms import held, pngs, realm
 
@@ -73,7 +73,7 @@ def test_rescued_blobs_are_durable_before_their_realm_is_archived(cli, disk, tmp
 
 def test_live_blobs_are_durable_before_their_archive_is_pruned(cli, disk, tmp_path):
     kept = realm(tmp_path / "root/home")
-    realm(tmp_path / "root/home.pre-0.9.8-17", SMALL)
+    aged(realm(tmp_path / "root/home.pre-0.9.8-1000000000", SMALL))
     power, cuts = disk(), []
     live = plant(kept / "blobs", "meerkat", content_id(SMALL), SMALL)
     only = next(tmp_path.glob("root/home.pre-*/blobs/*/*.json"))

@@ -43,7 +43,7 @@ def test_a_checkpoint_is_resumed(written, tmp_path):
     store.location = "/var/lib/meta/blobs"  # A checkpoint is kept under the name of its store.
     folder = shutil.copytree(RELEASED / "checkpoint", tmp_path / "checkpoint")
     report = verify(store, checkpoint=FolderCheckpoint(folder))
-    assert (report.ok, bool(report.resumed_from), list(folder.iterdir())) == (9, True, [])
+    assert (report.ok, bool(report.targets[0].resumed_from), list(folder.iterdir())) == (9, True, [])
 
 
 @pytest.mark.parametrize("name", ["mobkit-0.8.40", "realms-0.9.8-sqlite"])

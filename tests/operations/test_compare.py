@@ -5,8 +5,8 @@ import base64
 import pytest
 from support import EXPECTED, JPEG, content_id, flip, image, plant, raw_id
 
+from blobkit import compare
 from blobkit.adapters import open_store
-from blobkit.operations.compare import compare
 
 PHOTO, OTHER = image(1, signature=JPEG), image(2, signature=JPEG)
 RAW, CONTENT = raw_id(PHOTO, "image/jpeg"), content_id(PHOTO, "image/jpeg")

@@ -10,9 +10,9 @@ from support import JPEG, b64, content_id, flip, image, plant, raw_id, tree
 from support.mishaps import each_outcome, failing, killed
 from support.realms import held, locked, pngs, realm
 
+from blobkit import copy_store
 from blobkit.adapters import open_store
 from blobkit.adapters.backends.local import LocalBackend
-from blobkit.operations.copy import copy_store
 from blobkit.scan.plan import Plan
 
 LAYOUTS = ["meerkat", "meta"]

@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
-from support import EXPECTED, GIF, JPEG, b64, content_id, flip, image, plant, raw_id, tree
+from support import EXPECTED, GIF, JPEG, b64, content_id, flip, image, plant, raw_id, timeless, tree
 from support.stored import block, change_body, document, file_realm, insert, session_of, sql, text, user
 
 from blobkit.adapters import open_deployment
@@ -179,7 +179,8 @@ def test_an_image_that_many_sessions_hold_goes_through_the_gates_once(cli, tmp_p
 
 def test_worker_processes_give_the_same_report(cli, written):
     folder = written(NEW)
-    assert cli("doctor", folder, "--json", "--workers", 2).json == cli("doctor", folder, "--json", "--workers", 1).json
+    one, two = (timeless(cli("doctor", folder, "--json", "--workers", count).json) for count in (1, 2))
+    assert one == two
 
 
 def test_what_nothing_refers_to_is_a_note_unless_it_is_damaged(cli, tmp_path):
@@ -253,6 +254,8 @@ def test_a_graph_that_proves_nothing_is_never_called_a_wedge(cli, written):
         body["messages"][1]["content"] = "edited"
 
     change_body(folder / "runtime.sqlite", bob, change)
+    with closing(sqlite3.connect(folder / "continuity.sqlite3")) as db, db:
+        db.execute("UPDATE continuity_session_heads SET message_count = 1 WHERE session_id = ?", (bob,))
     result = cli("doctor", folder, "--json", status=3)
     assert (len(coded(result, "history-graph-unverified")), forks(result)[bob]) == (1, "unknown")
 

@@ -11,12 +11,11 @@ from golden.replay import lay_out
 from support import DATA, EXPECTED, GIF, JPEG, b64, content_id, flip, image, plant, raw_id, tree
 from support.transcripts import block, document, inline, user
 
-from blobkit import Deployment
+from blobkit import Deployment, explain
 from blobkit.adapters import open_deployment, open_store
 from blobkit.adapters.backends.local import LocalBackend
 from blobkit.deployment import DeploymentKind
-from blobkit.operations.explain import explain
-from blobkit.sessions.source import Fault, Reference, ReferenceKind, StoredSession, Unread
+from blobkit.sessions.source import ReadFault, Reference, ReferenceKind, StoredSession, Unread
 
 REAL = [json.loads(line) for line in (DATA.parent / "golden" / "errors.jsonl").read_text().splitlines()[1:]]
 CAUSES = {
@@ -237,7 +236,9 @@ def test_an_error_without_an_id_finds_just_the_images_that_raise_it_inline_ones_
 
 def test_sessions_are_named_for_a_spent_budget_and_an_altered_body(tmp_path):
     plant(tmp_path, "meta", CONTENT, PHOTO)
-    targets = deployed(tmp_path, *[block(CONTENT)] * 2, unread=[Unread("db", "it differs", "s2", Fault.BODY_DIGEST)])
+    targets = deployed(
+        tmp_path, *[block(CONTENT)] * 2, unread=[Unread("db", "it differs", "s2", ReadFault.BODY_DIGEST)]
+    )
     budget = "realtime user-image projection exceeds the {}-byte cumulative decoded limit (attempted 201 bytes)"
     assert "session s1" in explain(budget.format(199), targets).diagnoses[0].evidence[0]
     assert not explain(budget.format(200), targets).diagnoses[0].proven

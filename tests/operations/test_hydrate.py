@@ -3,11 +3,11 @@
 import json
 
 import pytest
-from support import EXPECTED, b64, content_id, flip, raw_id, tree
+from support import EXPECTED, b64, content_id, flip, raw_id, timeless, tree
 from support.transcripts import IMAGES, everywhere, inline, plant_images, save
 
+from blobkit import hydrate
 from blobkit.adapters import open_deployment
-from blobkit.operations.hydrate import hydrate
 from blobkit.sessions.history import find_wedge
 
 HISTORY = {"session_transcript_history_state_v1": {}, "session_transcript_rewrite_prefix_authority_v1": {}}
@@ -35,7 +35,7 @@ def test_what_a_model_call_sends_is_inlined_and_the_rest_is_kept(cli, session, t
     for holder, each in zip([first, second["results"][0], third["blocks"][0]], IMAGES, strict=False):
         holder["content"] = [inline(*each)]
     assert run(cli).stdout == json.dumps(expected, separators=(",", ":")) + "\n"
-    assert run(cli, "-o", "copy.json", "--json").json == {
+    assert timeless(run(cli, "-o", "copy.json", "--json").json) == {
         "path": "copy.json",
         "inlined": 3,
         "placeholders": [],
@@ -84,7 +84,7 @@ def test_a_damaged_image_gives_no_output_and_keeps_an_earlier_copy(cli, session,
 def test_neither_the_source_nor_a_blob_is_written_over(cli, session, tmp_path):
     files = session()
     before = tree(tmp_path)
-    assert "source session" in run(cli, "-o", "session.json", status=2).stderr
+    assert "is read by this command" in run(cli, "-o", "session.json", status=2).stderr
     run(cli, "-o", files[0], status=2)
     assert tree(tmp_path) == before
 

@@ -12,8 +12,9 @@ import pytest
 from hypothesis import given, strategies as st
 from support import DATA
 
+from blobkit import explain
 from blobkit.errors import BadInput
-from blobkit.operations.explain import explain, logs
+from blobkit.operations.explain import logs
 from blobkit.operations.explain.logs import read_log
 
 REAL = [json.loads(line) for line in (DATA.parent / "golden" / "errors.jsonl").read_text().splitlines()[1:]]

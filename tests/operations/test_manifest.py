@@ -9,10 +9,12 @@ import pandas
 import pyarrow.parquet as pq
 import pytest
 from support import b64, content_id, flip, image, plant, raw_id, tree
+from support.realms import realm
 
 from blobkit import BadInput
-from blobkit.adapters import manifests, open_store
+from blobkit.adapters import open_store
 from blobkit.adapters.backends.local import LocalBackend
+from blobkit.adapters.formats import manifest as manifest_file
 from blobkit.operations.manifest import check, create_manifest
 from blobkit.scan.plan import Plan
 
@@ -99,15 +101,15 @@ def test_a_real_deployment_agrees_with_its_manifest_and_so_does_its_copy_on_s3(c
     assert cli("manifest", "diff", "m.parquet", "s3.parquet", "--json").json["same"] == count
 
 
-def test_a_realm_without_blobs_has_an_empty_manifest(cli, written):
-    shutil.rmtree((realm := written("realms-0.9.8-sqlite")) / "blobs")
-    assert cli("manifest", "create", realm, "-o", "m.parquet", "--json").json["blobs"] == 0
+def test_a_realm_that_never_had_a_blob_has_an_empty_manifest(cli, tmp_path):
+    folder = realm(tmp_path / "home")
+    assert cli("manifest", "create", folder, "-o", "m.parquet", "--json").json["blobs"] == 0
     assert cli("manifest", "check", "m.parquet", "--json").json["checked"] == 0
 
 
 def test_rows_stream_through_many_groups_and_worker_processes(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(manifests, "_GROUP_ROWS", 10)
-    monkeypatch.setattr(manifests, "_BATCH_ROWS", 7)
+    monkeypatch.setattr(manifest_file, "_GROUP_ROWS", 10)
+    monkeypatch.setattr(manifest_file, "_BATCH_ROWS", 7)
     monkeypatch.setattr(check, "_LOOK_AGAIN", 4)
     monkeypatch.setattr("blobkit.scan.engine._LARGEST_BATCH", 8)
     ids = sorted(content_id(image(seed)) for seed in range(90))
@@ -174,11 +176,11 @@ def test_a_folder_that_cannot_be_listed_gives_no_manifest_and_no_vanished_blobs(
     assert (report["ok"], report["missing"], len(report["errors"])) == (6, 0, 1)
 
 
-def test_a_misplaced_file_is_reported_and_has_no_row(cli, tmp_path, manifest):
+def test_a_misplaced_file_counts_as_missing(cli, tmp_path, manifest):
     (tmp_path / "blobs" / "00").mkdir()
     shutil.move(next((tmp_path / "blobs").rglob(f"{IDS[-1][7:]}.json")), tmp_path / "blobs" / "00")
     report = cli("manifest", "create", "blobs", "-o", "new.parquet", "--json", status=1).json
-    assert (report["blobs"], report["misplaced"]) == (5, [f"00/{IDS[-1][7:]}.json"])
+    assert (report["ok"], report["missing"], report["misplaced"]) == (5, 1, [f"00/{IDS[-1][7:]}.json"])
 
 
 def test_an_earlier_manifest_is_replaced_only_when_asked(cli, tmp_path, manifest):

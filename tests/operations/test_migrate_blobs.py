@@ -78,7 +78,7 @@ def test_a_damaged_twin_is_set_aside_and_written_again(cli, tmp_path):
 
 def test_a_blob_that_rots_after_the_survey_gets_no_twin(tmp_path, monkeypatch):
     path = legacy(tmp_path / "b", "meta", image())
-    monkeypatch.setattr("blobkit.adapters.cure.require_space", lambda needs: flip(path))
+    monkeypatch.setattr("blobkit.adapters.disk.require_space", lambda needs: flip(path))
     report = Migration(apply=True).migrate(open_store(tmp_path / "b"))
     assert (report.twins, [each.status for each in report.refused]) == ([], ["corrupt"])
     assert len(tree(tmp_path / "b")) == 2
@@ -89,7 +89,7 @@ def test_a_twin_that_does_not_read_back_is_not_reported(tmp_path, monkeypatch):
     store = open_store(tmp_path / "b")
     stage = store.backend.stage
 
-    def garbling():
+    def garbling(label=""):
         staged = stage()
         write = staged.write
         staged.write = lambda chunk: write(chunk.replace(b"PNG", b"GNP"))

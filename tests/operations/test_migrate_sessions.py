@@ -103,8 +103,12 @@ def by_sql(statement, file=None):
 
 
 def in_head(old, new):
-    edited = f"CAST(replace(CAST(boundary_head_json AS TEXT), '{old}', '{new}') AS BLOB)"
-    return by_sql(f"UPDATE runtime_session_authority SET boundary_head_json = {edited} WHERE session_id = ?")
+    def apply(folder, session_id):
+        for table, column in [("runtime_session_authority", "boundary_head_json"), ("session_heads", "head_json")]:
+            edited = f"CAST(replace(CAST({column} AS TEXT), '{old}', '{new}') AS BLOB)"
+            by_sql(f"UPDATE {table} SET {column} = {edited} WHERE session_id = ?")(folder, session_id)
+
+    return apply
 
 
 def to_image(damage):

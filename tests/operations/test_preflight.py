@@ -20,8 +20,8 @@ from support.transcripts import (
     user,
 )
 
+from blobkit import preflight
 from blobkit.adapters import open_deployment, open_store
-from blobkit.operations.preflight import preflight
 
 
 @pytest.fixture

@@ -5,15 +5,26 @@ import shlex
 import time
 
 import pytest
-from support import content_id, flip, image, plant, tree
+from support import aged, content_id, flip, image, plant, timeless, tree
 from support.mishaps import each_outcome, failing, killed
 from support.realms import held, locked, pngs, realm
 
 from blobkit.adapters.prune import prune
-from blobkit.operations.prune import ArtifactName
+from blobkit.artifacts import ArtifactName
 
 OLD = "pre-0.9.8-1000000000"
 A, B = image(1), image(2)
+
+
+@pytest.fixture
+def cli(cli, tmp_path):
+    """Runs a command on files that were all written long ago."""
+
+    def run(*arguments, **options):
+        aged(tmp_path)
+        return cli(*arguments, **options)
+
+    return run
 
 
 def touch(path, data=b"12345"):
@@ -57,15 +68,15 @@ def test_the_age_is_whole_days_since_the_time_in_the_name(cli, tmp_path):
 def test_it_looks_where_rkat_looks_and_deletes_only_with_apply(cli, tmp_path):
     root = tmp_path / "project ?#/.rkat/realms"
     home = realm(root / "home", A)
-    doomed = [root / f"x.{OLD}", home / f"sessions.sqlite3.{OLD}", home / f"memory/m.{OLD}", home / f"mobs/m.{OLD}"]
-    doomed += [home / "sessions_jsonl/index.corrupt-17", root / f"folder.{OLD}/file"]
+    doomed = [root / f"x.{OLD}", home / f"tasks.db.{OLD}", home / f"memory/m.{OLD}", home / f"mobs/m.{OLD}"]
+    doomed += [home / "sessions_jsonl/index.corrupt-1000000000", root / f"folder.{OLD}/file"]
     spared = [home / "blobs/00/x.json.corrupt-17", home / f"folder.{OLD}/file", root / "folder.corrupt-17/file"]
     spared += [home / "notes.pre-release", home / f"artifacts/a.{OLD}", home / "realm.mfence"]
     for path in doomed + spared:
         touch(path)
     before = tree(tmp_path)
     report = cli("prune", "project ?#", "--json").json
-    assert list(report) == ["mode", "swept_roots", "older_than_days", "artifacts", "errors"]
+    assert list(timeless(report)) == ["mode", "swept_roots", "older_than_days", "artifacts", "errors"]
     assert (report["mode"], report["swept_roots"], tree(tmp_path)) == ("dry_run", [str(root)], before)
     first = {"path": str(doomed[-1].parent), "kind": "backup-artifact", "bytes": 5, "action": "would-delete"}
     assert report["artifacts"][0] == first | {"age_days": (int(time.time()) - 1000000000) // 86400}
@@ -129,9 +140,11 @@ def test_nothing_is_deleted_through_a_link_or_from_under_one(cli, tmp_path):
     assert (outside.exists(), tree(elsewhere), held(home / "blobs")) == (True, {"file": b"12345"}, pngs(A))
 
 
-def test_a_state_directory_keeps_what_its_upgrade_still_needs(cli, tmp_path):
-    state, first_boot = touch(tmp_path / "state/runtime.sqlite").parent, "storage-migrate-native.first-boot.json"
-    for name in (first_boot, f"{first_boot}.{OLD}", f"runtime.sqlite.{OLD}", "agent-memory/m.corrupt-17"):
+def test_a_state_directory_keeps_what_its_upgrade_still_needs(cli, written):
+    state, first_boot = written("meta-0.9.7-upgraded"), "storage-migrate-native.first-boot.json"
+    for path in state.glob("*.pre-*"):
+        path.unlink()
+    for name in (first_boot, f"{first_boot}.{OLD}", f"runtime.sqlite.{OLD}", "agent-memory/m.corrupt-1000000000"):
         touch(state / name)
     plant(state / f"blobs.{OLD}", "meta", content_id(A), A)
     journal = touch(state / "storage-migrate-native.journal.json")
@@ -141,7 +154,7 @@ def test_a_state_directory_keeps_what_its_upgrade_still_needs(cli, tmp_path):
         f"blobs.{OLD}": "kept",
         f"runtime.sqlite.{OLD}": "deleted",
         f"{first_boot}.{OLD}": "kept",
-        "m.corrupt-17": "deleted",
+        "m.corrupt-1000000000": "deleted",
     }
 
 
@@ -168,6 +181,7 @@ def test_no_only_copy_goes_wherever_it_stops_and_a_rerun_finishes(tmp_path, mish
     root = realm(tmp_path / "root/home", A).parent
     realm(root / f"home.{OLD}.spare", A)
     needed = realm(root / f"home.{OLD}.needed", B)
+    aged(root)
 
     def run():
         return not prune([root], apply=True).errors

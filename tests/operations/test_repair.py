@@ -10,9 +10,9 @@ from support import EXPECTED, JPEG, b64, content_id, flip, image, plant, raw_id,
 from support.mishaps import each_outcome, failing, killed
 from support.realms import held, locked, pngs, realm
 
+from blobkit import repair
 from blobkit.adapters import open_store
 from blobkit.adapters.repair_sources import open_source
-from blobkit.operations.repair import repair
 
 LAYOUTS = ["meerkat", "meta"]
 LOST, OTHER = image(1, 300), image(2)

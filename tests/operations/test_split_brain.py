@@ -13,8 +13,8 @@ from support.mishaps import each_outcome, failing, killed
 from support.realms import held, locked, pngs, realm
 
 from blobkit.adapters import open_deployments
-from blobkit.adapters.split_brain import resolve_split_brain, surviving
-from blobkit.cli.split_brain import say_split_brain
+from blobkit.adapters.split_brain import resolve_split_brain
+from blobkit.cli.render.split_brain import say_split_brain
 
 SHARED, MINE, THEIRS = image(1), image(2), image(3)
 
@@ -121,7 +121,6 @@ def test_adopting_takes_the_blobs_along_and_archives_the_rest_read_only(roots, c
     assert (held(kept / "blobs"), report.blobs_copied) == (pngs(SHARED, MINE, THEIRS), 2)
     assert contents(archive) == before
     assert not any(path.stat().st_mode & 0o222 for path in [archive, *archive.rglob("*")])
-    assert surviving(deployments, [report]) == deployments[:1]
     say_split_brain([report])
     assert f"{content_id(image(4))} is corrupt" in capsys.readouterr().out
     after = tree(roots[0].parent)
@@ -184,7 +183,7 @@ def test_no_blob_is_lost_wherever_it_stops_and_a_rerun_finishes(tmp_path, mishap
     def adopt():
         found = open_deployments(roots)
         reports = resolve_split_brain(found.deployments, apply=True, adopt_root=roots[0])
-        return not found.errors and all(report.resolved for report in reports)
+        return not (found.errors or found.unsearched) and all(report.resolved for report in reports)
 
     for claimed in each_outcome(mishap, tmp_path / "all", adopt):
         (other,) = roots[1].iterdir()

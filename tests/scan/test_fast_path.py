@@ -16,8 +16,8 @@ from blobkit import BlobId, Corrupt, ReadFailed
 from blobkit.adapters import open_store
 from blobkit.adapters.backends.memory import MemoryBackend
 from blobkit.hashing.streams import OpenSSL, fastest_engine
-from blobkit.scan.fast import confirm
-from blobkit.scan.verdicts import Status, judge
+from blobkit.scan.fast import verify_fast
+from blobkit.scan.verdicts import Status, verify_one
 from blobkit.store import envelope
 from blobkit.store.backend import skimmed
 from blobkit.store.layouts import LAYOUTS
@@ -48,7 +48,7 @@ def test_it_confirms_good_blobs_of_any_size_and_recipe(layout, recipes, engine):
         store.put_bytes_addressed(blob_id, "image/png", data)
         expected[blob_id[7:]] = (blob_id[7:], "ok", recipe, "image/png", size)
     assert {
-        digest: astuple(found)[:5] for digest, found in confirm(store, list(expected), engine()).items()
+        digest: astuple(found)[:5] for digest, found in verify_fast(store, list(expected), engine()).items()
     } == expected
 
 
@@ -63,7 +63,7 @@ def test_lanes_get_uneven_objects_largest_first():
             yield stream, found
 
     lanes = SimpleNamespace(hash_all=hash_all, hash_each=OpenSSL().hash_each, is_digits=OpenSSL.is_digits)
-    assert set(confirm(store, digests, lanes)) == set(digests)
+    assert set(verify_fast(store, digests, lanes)) == set(digests)
     assert started == sorted(sizes, reverse=True)
 
 
@@ -74,9 +74,9 @@ def test_short_reads_never_confirm_a_damaged_blob(layout, engine):
     digests = [store.put_image("image/png", b64(image(size, size))).blob_id.digest for size in SIZES]
     objects = store.backend.objects
     store.backend.skim = lambda key: skimmed(ShortReads(objects[key][0], most=1 << 16))
-    assert set(confirm(store, digests, engine())) >= set(digests[-4:])
+    assert set(verify_fast(store, digests, engine())) >= set(digests[-4:])
     objects |= {key: (data + b"x", 0.0) for key, (data, _) in objects.items()}
-    assert confirm(store, digests, engine()) == {}
+    assert verify_fast(store, digests, engine()) == {}
 
 
 @engines
@@ -87,7 +87,7 @@ def test_sliced_text_must_be_strict_base64_even_where_its_hash_matches(engine, s
     text = bytearray(base64.b64encode(image(size=size) + b"\xff\xff\xff"))
     text[int(place * len(text))] = odd[0]
     digest, files = blob_file(bytes(text))
-    assert confirm(store_of("meerkat", files), [digest], engine()) == {}
+    assert verify_fast(store_of("meerkat", files), [digest], engine()) == {}
 
 
 @engines
@@ -97,8 +97,8 @@ def test_a_double_encoded_image_is_never_confirmed(engine, size):
     digest = raw_id(text)[7:]
     sidecar = {"media_type": "image/png", "size": len(text), "created_at_ms": 1, "source": "meta"}
     store = store_of("meta", {f"objects/{digest}.bin": text, f"meta/{digest}.json": json.dumps(sidecar).encode()})
-    assert confirm(store, [digest], engine()) == {}
-    assert "double-encoded" in judge(store, digest).detail
+    assert verify_fast(store, [digest], engine()) == {}
+    assert "double-encoded" in verify_one(store, digest).detail
 
 
 edits = st.lists(
@@ -126,12 +126,12 @@ def test_a_confirmed_file_is_one_that_a_json_parser_reads_as_that_blob(size, cha
     text = edited(*files.values(), changes)
     digest = raw_id(text[34:-2])[7:] if id_follows else digest
     store = store_of("meerkat", {f"{digest[:2]}/{digest}.json": text})
-    good = confirm(store, [digest], fastest_engine())
+    good = verify_fast(store, [digest], fastest_engine())
     assert good or changes
     if good:
         parsed = json.loads(text)
         assert raw_id(parsed["data"].encode(), parsed["media_type"])[7:] == digest
-        assert astuple(judge(store, digest))[:5] == astuple(good[digest])[:5]
+        assert astuple(verify_one(store, digest))[:5] == astuple(good[digest])[:5]
 
 
 @settings(max_examples=300)
@@ -162,6 +162,6 @@ def test_no_file_is_left_open(tmp_path, engine):
     digests = [store.put_bytes(kind, image(seed, 70_000)).blob_id.digest for seed, kind in enumerate(types)]
     os.truncate(tmp_path / "blobs" / "objects" / f"{digests[0]}.bin", 69_000)
     engine, before = engine(), len(os.listdir("/dev/fd"))
-    assert set(confirm(store, digests, engine)) == set(digests[2::2])
+    assert set(verify_fast(store, digests, engine)) == set(digests[2::2])
     assert len(os.listdir("/dev/fd")) == before
-    assert judge(store, digests[0]).status is Status.CORRUPT
+    assert verify_one(store, digests[0]).status is Status.CORRUPT

@@ -10,11 +10,10 @@ from functools import partial
 import pytest
 from support import DATA, content_id, flip, image, plant
 
-from blobkit import BadInput
+from blobkit import BadInput, verify
 from blobkit.adapters import open_store
 from blobkit.adapters.backends.local import LocalBackend
 from blobkit.adapters.formats.checkpoint import FolderCheckpoint
-from blobkit.operations.verify import verify
 from blobkit.scan import checkpoint as resuming, engine, pools
 from blobkit.scan.engine import scan
 from blobkit.scan.plan import Plan, nth_share
@@ -149,13 +148,13 @@ def test_an_interrupted_run_resumes_and_then_retires_its_checkpoint(folder, tmp_
         calls = {}
         report = verify(open_store(folder), Plan(progress=calls.__setitem__), FolderCheckpoint(tmp_path))
         assert (report.ok, [problem.blob_id for problem in report.problems]) == (COUNT - 2, [IDS[0], IDS[-1]])
-        assert (report.resumed_from is not None) == resumed == (max(calls) < 0.6 * COUNT)
+        assert (report.targets[0].resumed_from is not None) == resumed == (max(calls) < 0.6 * COUNT)
         assert list(tmp_path.iterdir()) == []
 
 
 def test_a_checkpoint_serves_only_the_run_that_made_it(folder, tmp_path, monkeypatch):
     interrupt(folder, tmp_path, monkeypatch)
-    assert verify(open_store(folder), Plan(nth_share(1, 2)), FolderCheckpoint(tmp_path)).resumed_from is None
+    assert verify(open_store(folder), Plan(nth_share(1, 2)), FolderCheckpoint(tmp_path)).targets[0].resumed_from is None
 
 
 @pytest.mark.parametrize(("text", "cause"), [('{"version":2}', "newer blobkit"), ('{"version":1,"ru', "damaged")])

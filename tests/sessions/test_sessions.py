@@ -17,10 +17,10 @@ from support.stored import block, document, file_realm, insert, session_of, sql,
 
 from blobkit.adapters import open_deployment
 from blobkit.adapters.sessions import database
-from blobkit.adapters.sessions.homes import Generation, generation
-from blobkit.adapters.sessions.strands import live_rows
+from blobkit.adapters.sessions.forms.strands import live_rows
 from blobkit.errors import BadInput, ReadFailed
-from blobkit.sessions.source import Fault, Reference, ReferenceKind, StoredSession, Unread
+from blobkit.home import Generation
+from blobkit.sessions.source import ReadFault, Reference, ReferenceKind, StoredSession, Unread
 from blobkit.sessions.walker import Walker
 from blobkit.transcript.images import images
 
@@ -99,8 +99,8 @@ def test_a_frozen_whole_blob_row_does_not_bring_back_a_deleted_session(written):
 def test_a_second_copy_never_stands_in_for_a_damaged_authority(written):
     folder = written("mobkit-0.8.40")
     (folder / "runtime.sqlite").write_bytes(b"not a database" * 99)
-    assert [each.fault for each in sessions_of(folder).documents()] == [Fault.DAMAGED_DATABASE]
-    assert faults(sessions_of(folder).references()) == [(Fault.DAMAGED_DATABASE, None)]
+    assert [each.fault for each in sessions_of(folder).documents()] == [ReadFault.DAMAGED_DATABASE]
+    assert faults(sessions_of(folder).references()) == [(ReadFault.DAMAGED_DATABASE, None)]
     with pytest.raises(ReadFailed, match="not a database"):
         sessions_of(folder).document("01a2")
 
@@ -110,7 +110,7 @@ def test_the_committed_head_wins_over_that_of_an_unfinished_run(written):
     path = folder / "sessions.sqlite3"
     ((head,),) = sql(path, "SELECT head_json FROM session_heads WHERE session_id = ?", session)
     head = json.loads(head) | {"message_count": 12}
-    sql(path, "UPDATE session_heads SET head_json = ? WHERE session_id = ?", text(head), session)
+    sql(path, "UPDATE session_heads SET head_json = ?, cas_token = 'ahead' WHERE session_id = ?", text(head), session)
     row = {"session_id": session, "strand": head["strand"], "seq": 11, "message_json": user(block(ID))}
     insert(path, "session_strand_messages", **row)
     assert len(sessions_of(folder).document(session)["messages"]) == 11
@@ -137,7 +137,7 @@ def test_a_session_file_yields_to_the_runtime_store_and_may_have_a_bom(written):
     os.mkfifo(folder / "sessions_jsonl" / "pipe.jsonl")
     found = list(sessions_of(folder).references())
     assert [each.session_id for each in found if getattr(each, "blob_id", "") == ID] == ["only-a-file"]
-    assert faults(found) == [(Fault.UNREADABLE, "pipe")]
+    assert faults(found) == [(ReadFault.UNREADABLE, "pipe")]
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_an_undecodable_session_is_reported_and_the_scan_goes_on(written, damage
     folder, session = written(SQLITE), session_of(SQLITE, strict_fork="ok")
     sql(folder / "sessions.sqlite3", damage, session)
     found = list(sessions_of(folder).documents())
-    assert (faults(found), len(found)) == ([(Fault.UNDECODABLE, session)], 2)
+    assert (faults(found), len(found)) == ([(ReadFault.UNDECODABLE, session)], 2)
     with pytest.raises(ReadFailed, match=session):
         sessions_of(folder).document(session)
 
@@ -163,7 +163,7 @@ def test_a_newer_schema_is_reported_and_what_is_familiar_is_still_read(written):
     folder = written(SQLITE)
     sql(folder / "sessions.sqlite3", "UPDATE meerkat_schema SET version = 6 WHERE domain = 'session-store'")
     found = list(sessions_of(folder).documents())
-    assert (faults(found), len(found)) == ([(Fault.UNKNOWN_SCHEMA, None)], 3)
+    assert (faults(found), len(found)) == ([(ReadFault.UNKNOWN_SCHEMA, None)], 3)
 
 
 def test_an_ambiguous_prefix_lists_its_candidates_and_an_empty_one_matches_nothing(written):
@@ -225,8 +225,8 @@ def test_a_torn_last_line_of_an_event_log_is_no_fault_but_a_broken_earlier_one_i
     (realm / ".rkat" / "events").mkdir(parents=True)
     line = text({"event": block(ID)})
     (realm / ".rkat" / "events" / "s.jsonl").write_bytes(b"\n".join([line[:-9], line, line[:-9]]))
-    broken, found = sessions_of(realm).references()
-    assert (broken.fault, broken.detail[:14]) == (Fault.UNDECODABLE, "events[line 1]")
+    broken, found = sessions_of(realm).other_references()
+    assert (broken.fault, broken.detail[:14]) == (ReadFault.UNDECODABLE, "events[line 1]")
     assert (found.blob_id, found.location) == (ID, "events[line 2].event")
 
 
@@ -252,15 +252,18 @@ def test_no_table_of_credentials_is_ever_read(written, monkeypatch, cli):
 
 def test_each_generation_of_a_state_directory_is_recognised(written):
     old, new = written("mobkit-0.8.40"), written("meta-0.9.7-upgraded")
-    assert (generation(old), generation(new)) == (Generation.MOBKIT, Generation.NATIVE)
+    assert (open_deployment(old).home.generation(), open_deployment(new).home.generation()) == (
+        Generation.MOBKIT,
+        Generation.NATIVE,
+    )
     for path in old.glob("mobkit_*"):
         path.rename(old / path.name.replace("mobkit_", "meta_"))
-    assert generation(old) is Generation.MOBKIT
+    assert open_deployment(old).home.generation() is Generation.MOBKIT
     sql(old / "continuity.sqlite3", "UPDATE meerkat_schema SET domain = 'meta-continuity'")
-    assert generation(old) is Generation.EARLY_META
+    assert open_deployment(old).home.generation() is Generation.EARLY_META
     assert len(list(sessions_of(old).documents())) == 5
     (old / "storage-migrate-native.journal.json").write_text("{}")
-    assert generation(old) is Generation.UPGRADING
+    assert open_deployment(old).home.generation() is Generation.UPGRADING
 
 
 def test_a_path_may_have_characters_that_mean_something_in_a_uri(written, tmp_path):
@@ -277,7 +280,7 @@ def test_another_users_idle_database_is_read_without_leaving_files_that_its_owne
     sql(folder / "sessions.sqlite3", "DELETE FROM session_strand_messages")
     os.utime(folder / "sessions.sqlite3", (1, 1))
     (fault,) = (each for each in found if isinstance(each, Unread))
-    assert (fault.fault, fault.detail[:28]) == (Fault.UNREADABLE, "it changed while it was read")
+    assert (fault.fault, fault.detail[:28]) == (ReadFault.UNREADABLE, "it changed while it was read")
 
 
 def test_memory_follows_the_largest_session_and_not_the_store(written):

@@ -9,9 +9,10 @@ from support.custom_store import DictStore
 
 from blobkit import BlobAddressAttestation, Corrupt, Payload
 from blobkit.adapters import open_store
+from blobkit.adapters.backends.memory import MemoryBackend
 
 pytest.register_assert_rewrite("blobkit.conformance")
-from blobkit.conformance import BlobStoreConformance  # noqa: E402
+from blobkit.conformance import BackendConformance, BlobStoreConformance  # noqa: E402
 
 pytest_plugins = ["support.s3_fixtures"]
 
@@ -96,3 +97,34 @@ def test_the_suite_fails_a_store_that_breaks_the_contract(broken, caught_by):
 def test_the_tests_of_damage_skip_without_a_hook():
     with pytest.raises(SkipTest):
         BlobStoreConformance().test_a_put_heals_damage(DictStore())
+
+
+class TestEveryBackend(BackendConformance):
+    @pytest.fixture(params=["local", "memory", "moto", "minio"])
+    def backend(self, request, tmp_path):
+        from support.s3_fixtures import prefix_on
+
+        location = {"local": tmp_path, "memory": "memory://"}.get(request.param)
+        return open_store(location or prefix_on(request, request.param).url).backend
+
+
+class ListsBackwards(MemoryBackend):
+    def names(self, *arguments):
+        return reversed(list(super().names(*arguments)))
+
+
+class DeletesNothing(MemoryBackend):
+    def delete(self, key):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("broken", "caught_by"),
+    [
+        (ListsBackwards, "test_names_are_in_order_and_within_their_bounds"),
+        (DeletesNothing, "test_delete_removes_one_key_and_ignores_an_absent_one"),
+    ],
+)
+def test_the_suite_fails_a_backend_that_breaks_the_contract(broken, caught_by):
+    with pytest.raises(AssertionError):
+        getattr(BackendConformance(), caught_by)(broken())

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import json
+import os
 import random
 from pathlib import Path
 
@@ -69,3 +70,16 @@ class ShortReads(io.RawIOBase):
 
     def readinto(self, buffer):
         return self._data.readinto(memoryview(buffer)[: self._rng.randint(1, self._most)])
+
+
+def aged(folder):
+    """Give everything below a folder the times of long ago."""
+    for path in [folder, *Path(folder).rglob("*")]:
+        os.utime(path, (1_000_000_000, 1_000_000_000), follow_symlinks=False)
+    return folder
+
+
+def timeless(report):
+    """A JSON report, less the keys that every report has."""
+    assert report.keys() >= {"blobkit_version", "started_at"}
+    return {key: value for key, value in report.items() if key not in ("blobkit_version", "started_at")}

@@ -3,8 +3,8 @@
 import os
 import re
 import threading
-from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from tempfile import SpooledTemporaryFile
 from typing import Any, Self
 
@@ -15,17 +15,16 @@ from blobkit.adapters.backends.s3.pace import CONCURRENCY
 from blobkit.adapters.backends.s3.reading import Download, Skim
 from blobkit.adapters.backends.s3.writing import PART, Upload
 from blobkit.errors import BadTarget, faults_as
-from blobkit.store.backend import Skimmed, copy_into, skimmed
+from blobkit.store.backend import Backend, Skimmed, skimmed
 from blobkit.store.listing import SHARD_NAMES
 
 _BUCKET = re.compile(r"[A-Za-z0-9._-]{1,255}")
 _ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?(/[^\s@?#]*)?")
 
 
-class S3Backend:
+class S3Backend(Backend):
     """Pickles as its settings, never with credentials: each process finds its own."""
 
-    is_persistent = True
     concurrency = CONCURRENCY
 
     def __init__(self, bucket: str, prefix: str = "", endpoint: str | None = None) -> None:
@@ -86,24 +85,10 @@ class S3Backend:
         finally:
             walk.is_over = True
 
-    def writing(self) -> AbstractContextManager[None]:
-        """A bucket has no fence."""
-        return nullcontext()
-
     @contextmanager
-    def stage(self) -> Iterator[Upload]:
+    def stage(self, label: str = "") -> Iterator[Upload]:
         with SpooledTemporaryFile(PART) as spool:
             yield Upload(self._clients, self._bucket, self._prefix, spool)
-
-    def sync(self, committed: Collection[str], found: Collection[str]) -> None:
-        """An object is durable before it is visible."""
-
-    def preserve(self, key: str, copy: str) -> None:
-        try:
-            old = self.open(key)
-        except FileNotFoundError:
-            return
-        copy_into(self, old, copy)
 
     def delete(self, key: str) -> None:
         """One request for each key: some servers refuse the checksum that a batch must carry."""

@@ -1,24 +1,24 @@
 """Check whole deployments: their own files, their sessions, and every blob that they hold or refer to."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 
-from msgspec.structs import replace
-
-from blobkit.deployment import Deployment
-from blobkit.operations import advice
+from blobkit.deployment import Deployment, Targets
+from blobkit.duplicates import duplicate_realms
+from blobkit.errors import BadInput
+from blobkit.home import HomeFacts, Mark
+from blobkit.operations.advice import command
 from blobkit.operations.doctor.blobs import Census, blob_findings
-from blobkit.operations.doctor.forks import Gate
-from blobkit.operations.doctor.report import (
-    DoctorReport,
-    Finding,
-    Forkable,
-    Inspector,
-    SessionVerdict,
-    Severity,
-)
-from blobkit.operations.doctor.sessions import check_sessions
-from blobkit.operations.twins import twins
+from blobkit.operations.doctor.codes import Code, Finder
+from blobkit.operations.doctor.examination import SessionFacts, examine
+from blobkit.operations.doctor.gate import Gate
+from blobkit.operations.doctor.home import home_findings, inventory, on_mark, on_passed_over
+from blobkit.operations.doctor.report import DoctorReport, Finding, Forkable, SessionVerdict, Severity
+from blobkit.operations.doctor.sessions import SessionChecks, footprints
 from blobkit.scan.plan import Plan
+from blobkit.sessions.references import ReferenceIndex
+from blobkit.sessions.source import once_each
 
 __all__ = ["DoctorReport", "Finding", "Forkable", "SessionVerdict", "Severity", "doctor"]
 
@@ -26,39 +26,73 @@ _ORDER = {severity: rank for rank, severity in enumerate(Severity)}
 
 
 def doctor(
-    deployments: Sequence[Deployment],
-    inspect: Inspector,
+    targets: Targets | Sequence[Deployment],
+    inspect: Callable[[Deployment], HomeFacts],
     *,
     quick: bool = False,
+    fail_on: str = Severity.ERROR,
     plan: Plan | None = None,
-    known: Iterable[Finding] = (),
+    marks: Iterable[Mark] = (),
 ) -> DoctorReport:
-    """Report on deployments, worst first. It changes nothing, takes no fence, and is safe beside a live runtime.
-
-    `quick` hashes no blob. `plan` gives the workers and takes the progress. `known` findings join the report.
-    """
-    findings, inventory, sessions, blobs = [*known, *_split_brains(deployments)], [], [], 0
-    for deployment in deployments:
-        entry, found = inspect(deployment)
-        census = Census.take(deployment, plan or Plan(), quick)
-        found += blob_findings(deployment, census)
-        for each in check_sessions(deployment, Gate(deployment.store, census, plan or Plan())):
-            if isinstance(each, SessionVerdict):
-                sessions.append(each)
-            else:
-                found.append(each)
-        # A file that cannot be read is met by each of the three.
-        findings += [replace(each, realm=entry.realm, target=deployment.location) for each in dict.fromkeys(found)]
-        inventory.append(entry)
-        blobs += census.stored
-    findings.sort(key=lambda finding: _ORDER[finding.severity])
-    return DoctorReport(findings, inventory, sessions, blobs, quick, not any(each.unchecked for each in findings))
+    """Report on deployments, worst first. `marks` are those of the folders around them."""
+    if fail_on not in (Severity.ERROR, Severity.WARNING):
+        raise BadInput(f"fail_on is error or warning, not {fail_on}")
+    if not isinstance(targets, Targets):
+        targets = Targets(list(targets), named=tuple(each.location for each in targets))
+    report, found = DoctorReport(quick=quick, errors=list(targets.errors)), Finder()
+    report.findings += filter(None, (on_mark(found, mark) for mark in marks))
+    report.findings += (on_passed_over(found, passed) for passed in targets.passed_over)
+    report.findings += _on_duplicates(targets.deployments)
+    for deployment in targets.deployments:
+        _check(deployment, inspect(deployment), plan or Plan(), report)
+    report.findings.sort(key=lambda finding: _ORDER[finding.severity])
+    report.complete = not (report.errors or any(finding.unchecked for finding in report.findings))
+    report.failed = any(_ORDER[finding.severity] <= _ORDER[Severity(fail_on)] for finding in report.findings)
+    report.next_steps += dict.fromkeys(finding.command for finding in report.findings if finding.command)
+    if quick:
+        report.next_steps.append(command("doctor", *targets.deployments))
+    return report
 
 
-def _split_brains(deployments: Sequence[Deployment]) -> Iterator[Finding]:
-    for realm, copies in twins(deployments).items():
-        places = [copy.location for copy in copies]
-        message = f"realm {realm} exists in {len(places)} places, which drift apart: {', '.join(places)}"
-        yield Finding(
-            Severity.ERROR, "split-brain-realm", message, places[0], realm, fix=advice.command("migrate", *places)
-        )
+def _check(deployment: Deployment, facts: HomeFacts, plan: Plan, report: DoctorReport) -> None:
+    report.inventory.append(entry := inventory(deployment, facts))
+    found, findings = Finder(deployment, entry.realm), report.findings
+    findings += home_findings(found, deployment, facts)
+    census = Census(deployment.store, report.quick, keeps_good=deployment.sessions is not None)
+    census.take(plan)
+    if (source := deployment.sessions) is None:
+        findings += blob_findings(found, census, None)
+        report.blobs += census.stored
+        return
+
+    index, sessions = ReferenceIndex(census.is_notable), list[SessionFacts]()
+    examined = source.each(partial(examine, deployment.store, report.quick))
+    for each in once_each(chain(source.faults(), facts.unread, examined, source.other_references())):
+        if isinstance(each, SessionFacts):
+            sessions.append(each)
+        else:
+            index.add(each)
+    census.take_the_rest(index, plan)
+    report.blobs += census.stored
+    findings += map(found.not_read, index.unread)
+    findings += blob_findings(found, census, index)
+
+    gate = Gate(census, (image for session in sessions for image in session.images), plan)
+    checks = SessionChecks(found, deployment, census, gate)
+    verdicts = {session.session_id: checks.check(session, findings) for session in sessions}
+    if doubted := {unread.session_id: unread for unread in reversed(index.unread) if unread.session_id not in verdicts}:
+        for session_id in source.ids():  # A record of a session that is long gone may be unreadable too.
+            if isinstance(session_id, str) and session_id in doubted:
+                verdicts[session_id] = checks.not_loaded(doubted[session_id])
+    report.sessions += verdicts.values()
+    findings += footprints(found, sessions)
+
+
+def _on_duplicates(deployments: Sequence[Deployment]) -> Iterator[Finding]:
+    for duplicate in duplicate_realms(deployments):
+        found, places = Finder(realm=duplicate.realm), [copy.location for copy in duplicate.copies]
+        if duplicate.are_tenants:
+            yield found(Code.SAME_ID, duplicate.tenants_note, places[0])
+        else:
+            message = f"realm {duplicate.realm} exists in {len(places)} places, which drift apart: {', '.join(places)}"
+            yield found(Code.SPLIT_BRAIN, message, places[0], fix=command("migrate", *places))

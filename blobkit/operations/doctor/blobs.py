@@ -1,190 +1,174 @@
 """References against blobs."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 
-from blobkit.deployment import Deployment
 from blobkit.errors import ReadFailed
-from blobkit.ids import BlobId, is_blob_id
-from blobkit.operations import advice
-from blobkit.operations.doctor.report import GET_ACCESS, Finding, Place, Severity, not_read
+from blobkit.ids import SCHEME, BlobId, is_blob_id
+from blobkit.operations.doctor.codes import WARNING, Code, Finder
+from blobkit.operations.doctor.report import Finding, Mention
 from blobkit.scan.engine import scan
-from blobkit.scan.fast import check
+from blobkit.scan.fast import verify_batch
 from blobkit.scan.plan import Plan
-from blobkit.scan.verdicts import Status, Verdict, judge
-from blobkit.sessions.source import Reference, ReferenceKind, Unread
+from blobkit.scan.problems import Problem, misplaced, settle
+from blobkit.scan.verdicts import Status, Verdict, verify_one
+from blobkit.sessions.references import ReferenceIndex, must_resolve, weightiest_first
+from blobkit.sessions.source import Reference, ReferenceKind
 from blobkit.store.base import BlobStore
 from blobkit.store.listing import Stray, StrayKind
-
-_KINDS = {kind: rank for rank, kind in enumerate(ReferenceKind)}
 
 
 @dataclass
 class Census:
-    """A store's blobs beside the ids that are referred to. A good, referenced blob is only counted."""
+    """What reading a store showed. With `quick`, a blob counts as good if it opens."""
 
+    store: BlobStore
     quick: bool
+    keeps_good: bool
     stored: int = 0
-    live: defaultdict[str, set[BlobId]] = field(default_factory=lambda: defaultdict(set))
-    """The ids of live images, by their declared type."""
-    faults: dict[str, Verdict] = field(default_factory=dict)
-    legacy: set[str] = field(default_factory=set)
-    unreferenced: dict[str, int | None] = field(default_factory=dict)
-    """The size of each good blob that nothing refers to."""
+    good: dict[str, Verdict] = field(default_factory=dict)
+    """By id."""
+    faults: dict[str, tuple[Status, str]] = field(default_factory=dict)
+    """By digest."""
     strays: list[Stray] = field(default_factory=list)
-    unread: list[Unread] = field(default_factory=list)
     stopped: str | None = None
     """Why the store could not be listed to its end."""
 
-    @classmethod
-    def take(cls, deployment: Deployment, plan: Plan, quick: bool) -> "Census":
-        """References are read first. A blob is stored before anything points to it, so a live writer does no harm."""
-        census, named = cls(quick), set[BlobId]()
-        for found in deployment.sessions.references() if deployment.sessions else ():
-            if isinstance(found, Unread):
-                census.unread.append(found)
-            elif not is_blob_id(found.blob_id):
-                census.faults[found.blob_id] = Verdict("", Status.MISSING, detail="that is no blob id")
-            else:
-                named.add(blob_id := BlobId(found.blob_id))
-                if found.kind is ReferenceKind.LIVE and found.media_type is not None:
-                    census.live[found.media_type].add(blob_id)
-        job = partial(_glance, named) if quick else check
+    def take(self, plan: Plan) -> None:
         try:
-            for part in scan(deployment.store, job, replace(plan, also=named, threads=quick or plan.threads)):
-                census.strays += part.strays
+            for part in scan(self.store, _exists_only if self.quick else verify_batch, plan):
+                self.strays += part.strays
                 for verdict in part.result:
-                    census._add(verdict, named if deployment.sessions else None)
+                    self._add(verdict)
         except ReadFailed as error:
-            census.stopped = error.detail
-        return census
+            self.stopped = error.detail
 
-    def _add(self, verdict: Verdict, named: Collection[BlobId] | None) -> None:
-        blob_id = verdict.blob_id
-        self.stored += verdict.status is not Status.ABSENT
+    def take_the_rest(self, index: ReferenceIndex, plan: Plan) -> None:
+        """Look for what is referred to and was not listed. A live writer may have stored it since."""
+        unlisted = (each for each in (*index.required, *index.optional) if each not in self.good and is_blob_id(each))
+        if ids := [each for each in map(BlobId, unlisted) if each.digest not in self.faults]:
+            self.take(replace(plan, ids=ids, progress=None))
+
+    def _add(self, verdict: Verdict) -> None:
+        if verdict.status is not Status.ABSENT:
+            self.stored += 1
         if verdict.status is not Status.OK:
-            self.faults[blob_id] = verdict
-        elif named is not None and blob_id not in named:
-            self.unreferenced[blob_id] = verdict.size
-        elif named is not None and verdict.is_legacy:
-            self.legacy.add(blob_id)
+            self.faults[verdict.digest] = verdict.status, verdict.detail
+        elif self.keeps_good:
+            self.good[SCHEME + verdict.digest] = verdict
+
+    def is_notable(self, blob_id: str) -> bool:
+        """Whether a reference to it may be worth a finding."""
+        return (verdict := self.good.get(blob_id)) is None or verdict.is_legacy
+
+    def status_of(self, blob_id: str) -> Status | None:
+        """None for a blob that was not reached."""
+        if blob_id in self.good:
+            return Status.OK
+        if not is_blob_id(blob_id):
+            return Status.MISSING
+        return self.faults.get(blob_id.removeprefix(SCHEME), (None,))[0]
 
 
-def _glance(named: Collection[BlobId], store: BlobStore, digests: list[str]) -> list[Verdict]:
-    """A scan's job that hashes nothing: a referenced blob must open, and any other is taken on trust."""
+def _exists_only(store: BlobStore, digests: list[str]) -> list[Verdict]:
+    """A scan's job that hashes nothing."""
 
-    def verdict(blob_id: BlobId) -> Verdict:
+    def verdict(digest: str) -> Verdict:
+        with suppress(OSError):
+            if piece := store.slice(digest):
+                piece.close()
+                return Verdict(digest, Status.OK)
         with suppress(ReadFailed):
-            if blob_id not in named or store.exists(blob_id):
-                return Verdict(blob_id.digest, Status.OK)
-        return judge(store, blob_id.digest)
+            if store.exists(BlobId.of(digest)):
+                return Verdict(digest, Status.OK)
+        return verify_one(store, digest)
 
-    return [verdict(BlobId.of(digest)) for digest in digests]
+    return list(map(verdict, digests))
 
 
-def blob_findings(deployment: Deployment, census: Census) -> Iterator[Finding]:
-    """One finding for each session and blob. It reads the references again, so that only those reported are kept."""
-    store, unreferenced, unread = deployment.store, dict(census.unreferenced), list(census.unread)
-    holders: defaultdict[tuple[str, str | None], list[Reference]] = defaultdict(list)
-    if deployment.sessions and (census.faults or census.legacy or unreferenced):
-        for found in deployment.sessions.references():
-            if isinstance(found, Unread):
-                unread.append(found)
-            elif found.blob_id in census.faults or found.blob_id in census.legacy:
-                holders[found.blob_id, found.session_id].append(found)
-            else:
-                unreferenced.pop(found.blob_id, None)
-    yield from map(not_read, unread)
-    held = {blob_id for blob_id, _ in holders}
-    for (blob_id, _), references in holders.items():
-        if finding := _on_references(deployment, references, census.faults.get(blob_id)):
-            yield finding
-    for blob_id, verdict in census.faults.items():
-        if blob_id not in held and verdict.digest and verdict.status is not Status.ABSENT:
-            yield _on_blob(deployment, verdict)
-    for blob_id, size in unreferenced.items() if not unread else ():
-        message = f"nothing that blobkit reads refers to blob {blob_id}" + ("" if size is None else f" ({size} bytes)")
-        yield Finding(Severity.INFO, "unreferenced-blob", message, store.locate(BlobId(blob_id)), blob_id=blob_id)
-    yield from (_on_stray(deployment, stray) for stray in census.strays)
+def blob_findings(found: Finder, census: Census, index: ReferenceIndex | None) -> Iterator[Finding]:
+    """One finding for each session and blob. Blobs alone have no `index`."""
+    store, holders = census.store, index.holders if index else {}
+    problems = settle(store, census.faults, census.strays, dict.fromkeys(holders, ""))
+    out_of_place = {blob_id: stray for blob_id, stray in misplaced(census.strays).items() if blob_id in problems}
+    for blob_id, references in holders.items():
+        if blob_id in problems or (blob_id in census.good and census.good[blob_id].is_legacy):
+            by_session = defaultdict(list)
+            for reference in references:
+                by_session[reference.session_id].append(reference)
+            for own in by_session.values():
+                yield _on_references(found, census, weightiest_first(own), problems.get(blob_id))
+    for blob_id, problem in problems.items():
+        if blob_id not in holders and blob_id not in out_of_place:
+            yield _on_blob(found, store, problem)
+    if index and not index.unread:
+        for blob_id, verdict in census.good.items():
+            if blob_id not in index:
+                size = "" if verdict.size is None else f" ({verdict.size} bytes)"
+                message = f"nothing that blobkit reads refers to blob {blob_id}{size}"
+                yield found(Code.UNREFERENCED, message, store.locate(verdict.blob_id), blob_id=blob_id)
+    for stray in census.strays:
+        yield _on_stray(
+            found, store, stray, stray.kind is StrayKind.MISPLACED and SCHEME + stray.detail in out_of_place
+        )
     if census.stopped:
-        yield _unlisted(store.location, census.stopped)
+        yield found(Code.STORE_UNREADABLE, f"the blobs cannot be listed: {census.stopped}", store.location)
 
 
-def _on_references(deployment: Deployment, references: list[Reference], fault: Verdict | None) -> Finding | None:
+def _on_references(found: Finder, census: Census, references: list[Reference], problem: Problem | None) -> Finding:
     """What one session's references to a damaged, missing or legacy blob mean."""
-    references.sort(key=lambda reference: _KINDS[reference.kind])
-    first, blob_id = references[0], references[0].blob_id
+    first, blob_id, severity = references[0], references[0].blob_id, None
     holder = f"session {first.session_id}" if first.session_id else first.path
-    severity, fix = Severity.ERROR, advice.command("repair", deployment)
-    if fault is None and first.kind is ReferenceKind.LIVE:
-        severity, code, fix = Severity.WARNING, "legacy-blob-reference", advice.command("migrate", deployment)
-        message = f"{holder} references intact blob {blob_id} by a legacy id"
-    elif fault is None:
-        severity, code, fix = Severity.INFO, "legacy-blob-retained", ""
+    if problem is None and first.kind is ReferenceKind.LIVE:
+        code, message = Code.LEGACY, f"{holder} references intact blob {blob_id} by a legacy id"
+    elif problem is None:
+        code = Code.LEGACY_RETAINED
         message = f"{holder} keeps the legacy id {blob_id} outside its live images, where no fork reads it"
-    elif fault.status is Status.CORRUPT:
-        code, message = "corrupt-blob", f"{holder} references corrupt blob {blob_id}: {fault.detail}"
-    elif fault.status is Status.UNREADABLE:
-        severity, code, fix = Severity.WARNING, "blob-unreadable", GET_ACCESS
-        message = f"{holder} references blob {blob_id}, which cannot be read: {fault.detail}"
-    elif fault.status is Status.ABSENT and _is_there(deployment.store, blob_id):
-        return None
+    elif problem.status == Status.CORRUPT:
+        code, message = Code.CORRUPT, f"{holder} references corrupt blob {blob_id}: {problem.detail}"
+    elif problem.status == Status.UNREADABLE:
+        code = Code.BLOB_UNREADABLE
+        message = f"{holder} references blob {blob_id}, which cannot be read: {problem.detail}"
     else:
-        code, message = "dangling-blob-reference", f"{holder} references missing blob {blob_id}"
-        message += "" if fault.status is Status.ABSENT else f": {fault.detail}"
-        if all(reference.kind is ReferenceKind.TOOL_ARGUMENT for reference in references):
-            severity, message = Severity.WARNING, f"{message}, but only in a tool call, where a model can make one up"
-    return Finding(
-        severity,
+        code, message = Code.DANGLING, f"{holder} references missing blob {blob_id}"
+        is_absent = census.status_of(blob_id) is Status.ABSENT
+        if not is_absent:
+            message += f": {problem.detail}" if is_blob_id(blob_id) else ": that is no blob id"
+        if (is_absent or not is_blob_id(blob_id)) and not any(map(must_resolve, references)):
+            severity = WARNING
+            if first.kind is ReferenceKind.TOOL_ARGUMENT:
+                message += ", but only in a tool call, where a model can make one up"
+    return found(
         code,
         message,
-        deployment.store.locate(BlobId(blob_id)) if is_blob_id(blob_id) else first.path,
+        census.store.locate(BlobId(blob_id)) if is_blob_id(blob_id) else first.path,
+        severity=severity,
         blob_id=str(blob_id),
         session_id=first.session_id,
         location=first.location,
-        references=tuple(Place(each.kind, each.location, each.path) for each in references),
-        fix=fix or None,
-        unchecked=code == "blob-unreadable",
+        references=tuple(Mention(each.kind, each.location, each.path) for each in references),
     )
 
 
-def _is_there(store: BlobStore, blob_id: str) -> bool:
-    """A second look, since a realtime image is announced in its session before it is stored."""
-    with suppress(ReadFailed):
-        return store.exists(blob_id)
-    return False
+def _on_blob(found: Finder, store: BlobStore, problem: Problem) -> Finding:
+    blob_id = BlobId(problem.blob_id or "")
+    code, state = Code.CORRUPT, "is corrupt"
+    if problem.status == Status.UNREADABLE:
+        code, state = Code.BLOB_UNREADABLE, "cannot be read"
+    elif problem.status == Status.MISSING:
+        code, state = Code.MISSING, "is missing"
+    return found(code, f"blob {blob_id} {state}: {problem.detail}", store.locate(blob_id), blob_id=str(blob_id))
 
 
-def _on_blob(deployment: Deployment, verdict: Verdict) -> Finding:
-    blob_id, path = str(verdict.blob_id), deployment.store.locate(verdict.blob_id)
-    if verdict.status is Status.UNREADABLE:
-        message, fix = f"blob {blob_id} cannot be read: {verdict.detail}", GET_ACCESS
-        return Finding(Severity.WARNING, "blob-unreadable", message, path, blob_id=blob_id, fix=fix, unchecked=True)
-    message = f"blob {blob_id} is corrupt: {verdict.detail}"
-    return Finding(
-        Severity.ERROR, "corrupt-blob", message, path, blob_id=blob_id, fix=advice.command("repair", deployment)
-    )
-
-
-def _on_stray(deployment: Deployment, stray: Stray) -> Finding:
-    path = f"{deployment.store.location}/{stray.key}"
-    match stray.kind:
-        case StrayKind.UNLISTED:
-            return _unlisted(path, stray.detail)
-        case StrayKind.MISPLACED if not _is_there(deployment.store, blob_id := BlobId.of(stray.detail)):
-            message = f"blob {blob_id} is in the wrong folder, where the runtime cannot find it"
-            fix = advice.command("repair", deployment)
-            return Finding(Severity.ERROR, "misplaced-blob", message, path, blob_id=str(blob_id), fix=fix)
-        case StrayKind.FOREIGN:
-            return Finding(Severity.INFO, "foreign-file", f"{stray.key} is no blob", path)
-        case _:
-            message = f"{stray.key} is an unfinished write, or a copy that was set aside"
-            return Finding(Severity.INFO, "leftover-file", message, path)
-
-
-def _unlisted(path: str, detail: str) -> Finding:
-    message, fix = f"the blobs cannot be listed: {detail}", GET_ACCESS
-    return Finding(Severity.WARNING, "blob-store-unreadable", message, path, fix=fix, unchecked=True)
+def _on_stray(found: Finder, store: BlobStore, stray: Stray, is_only_file: bool) -> Finding:
+    path = f"{store.location}/{stray.key}"
+    if stray.kind is StrayKind.UNLISTED:
+        return found(Code.STORE_UNREADABLE, f"the blobs cannot be listed: {stray.detail}", path)
+    if stray.kind is StrayKind.FOREIGN:
+        return found(Code.FOREIGN, f"{stray.key} is no blob", path)
+    if is_only_file:
+        blob_id = SCHEME + stray.detail
+        return found(Code.MISPLACED, f"blob {blob_id} is in {stray.wrong_place}", path, blob_id=blob_id)
+    return found(Code.LEFTOVER, f"{stray.key} is an unfinished write, or a copy that was set aside", path)

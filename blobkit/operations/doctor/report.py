@@ -1,16 +1,13 @@
 """What the doctor reports. The shape and the codes are rkat's, with more fields and more codes."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 import msgspec
 
-from blobkit.deployment import Deployment
-from blobkit.sessions.source import Fault, ReferenceKind, Unread
-
-RESTORE = "stop the runtime, and restore this file from a backup together with any -wal file beside it"
-GET_ACCESS = "run this as a user who can read it"
-_PROGRAMS = ("blobkit ", "rkat ", "meta_gateway ")
+from blobkit.operations.advice import Command
+from blobkit.reports import NOT_JSON, Report
+from blobkit.sessions.source import ReferenceKind
 
 
 class Severity(StrEnum):
@@ -19,7 +16,7 @@ class Severity(StrEnum):
     INFO = "info"
 
 
-class Place(msgspec.Struct, frozen=True):
+class Mention(msgspec.Struct, frozen=True, gc=False):
     """One reference to a finding's blob."""
 
     kind: ReferenceKind
@@ -39,13 +36,13 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     blob_id: str | None = None
     session_id: str | None = None
     location: str | None = None
-    references: tuple[Place, ...] = ()
+    references: tuple[Mention, ...] = ()
     fix: str | None = None
     unchecked: bool = False
 
     @property
     def command(self) -> str | None:
-        return self.fix if self.fix and self.fix.startswith(_PROGRAMS) else None
+        return self.fix if isinstance(self.fix, Command) else None
 
 
 class Database(msgspec.Struct, frozen=True):
@@ -82,34 +79,18 @@ class SessionVerdict(msgspec.Struct, frozen=True):
     attesting_error: str | None = None
 
 
-class DoctorReport(msgspec.Struct, frozen=True):
-    """With `quick`, no blob was hashed. `blobs` counts those in the stores."""
+@dataclass(kw_only=True)
+class DoctorReport(Report):
+    """With `quick`, no blob was hashed. `blobs` counts those in the stores, and `errors` are the bad targets."""
 
-    findings: list[Finding]
-    inventory: list[Inventory]
-    sessions: list[SessionVerdict]
-    blobs: int
-    quick: bool
-    complete: bool
+    findings: list[Finding] = field(default_factory=list)
+    inventory: list[Inventory] = field(default_factory=list)
+    sessions: list[SessionVerdict] = field(default_factory=list)
+    blobs: int = 0
+    quick: bool = False
+    complete: bool = True
+    errors: list[str] = field(default_factory=list)
+    failed: bool = field(default=False, metadata=NOT_JSON)
 
     def count(self, severity: Severity) -> int:
         return sum(finding.severity is severity for finding in self.findings)
-
-
-Inspector = Callable[[Deployment], tuple[Inventory, list[Finding]]]
-"""Checks a deployment's own files: its manifest, ledgers, leases, locks and backups."""
-
-_UNREAD = {
-    Fault.UNREADABLE: (Severity.WARNING, "database-unreadable", GET_ACCESS),
-    Fault.UNKNOWN_SCHEMA: (Severity.ERROR, "schema-from-the-future", "use a blobkit that knows this release"),
-    Fault.DAMAGED_DATABASE: (Severity.ERROR, "database-unreadable", RESTORE),
-    Fault.UNDECODABLE: (Severity.ERROR, "session-document-undecodable", RESTORE),
-    Fault.BODY_DIGEST: (Severity.ERROR, "session-body-digest-mismatch", f"no rkat command repairs this: {RESTORE}"),
-}
-
-
-def not_read(unread: Unread) -> Finding:
-    severity, code, fix = _UNREAD[unread.fault]
-    subject = f"session {unread.session_id}" if unread.session_id else unread.location
-    message = f"{subject}: {unread.detail}"
-    return Finding(severity, code, message, unread.location, session_id=unread.session_id, fix=fix, unchecked=True)

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from blobkit.errors import BlobIdentityMismatch, BlobkitError, MediaTypeMismatch
 from blobkit.hashing.addresses import Address, Addresses
 from blobkit.hashing.media import canonical_media_type, is_image
-from blobkit.hashing.recipes import Recipe
-from blobkit.operations.advice import command
-from blobkit.operations.evidence import Site, live
+from blobkit.operations.advice import change_sessions, command, flags
+from blobkit.operations.evidence import DeploymentEvidence
 from blobkit.operations.explain.report import Cause, Diagnosis
 from blobkit.scan.verdicts import Status, Verdict
+from blobkit.sessions.references import live
 from blobkit.sessions.source import Reference
-from blobkit.store.meta import MetaStore
 from blobkit.store.values import Proof
 from blobkit.transcript.gates import verify_stored_image_blob
 
@@ -21,61 +20,65 @@ LEGACY = "The image is intact. It is referred to by a legacy id, where meerkat e
 
 
 @dataclass(frozen=True)
-class Case:
+class Evidence:
     """All that there is to go on: the deployments, and the operator's own copy of an image."""
 
-    sites: list[Site]
+    searched: list[DeploymentEvidence]
     file: Addresses | None
 
     def good_copy(self, blob_id: str) -> str | None:
         """A source that is proven to have the blob."""
         if self.file and self.file.find(blob_id):
             return self.file.source
-        verdicts = ((site, site.verdict(blob_id)) for site in self.sites)
-        return next((site.location for site, verdict in verdicts if verdict and verdict.status is Status.OK), None)
+        verdicts = ((place, place.verdict(blob_id)) for place in self.searched)
+        return next((place.location for place, verdict in verdicts if verdict and verdict.status is Status.OK), None)
 
 
-def diagnose_blob(case: Case, site: Site, verdict: Verdict, references: list[Reference]) -> Diagnosis:
+def diagnose_blob(
+    known: Evidence, place: DeploymentEvidence, verdict: Verdict, references: list[Reference]
+) -> Diagnosis:
     """What is wrong with a blob now, if anything is."""
     if verdict.proof:
-        found = _intact(site, verdict.proof, references)
+        found = _intact(place, verdict.proof, references)
     elif verdict.status is Status.UNREADABLE:
         found = Diagnosis(
             cause=Cause.UNREADABLE,
             summary="The blob cannot be read, so it is neither proven intact nor known to be damaged.",
             evidence=[verdict.detail],
             advice="Check its permissions and its disk, as the user that runs the runtime. Then verify it.",
-            fix=command("verify", site.deployment, "--id", verdict.blob_id),
+            fix=command("verify", place.deployment, "--id", verdict.blob_id),
         )
     else:
-        found = _lost(case, site, verdict, references)
-    return replace(found, blob_id=verdict.blob_id, target=site.location, references=references)
+        found = _lost(known, place, verdict, references)
+    return replace(found, blob_id=verdict.blob_id, target=place.location, references=references)
 
 
-def _lost(case: Case, site: Site, verdict: Verdict, references: list[Reference]) -> Diagnosis:
+def _lost(known: Evidence, place: DeploymentEvidence, verdict: Verdict, references: list[Reference]) -> Diagnosis:
     blob_id = verdict.blob_id
-    source = case.good_copy(blob_id)
+    source = known.good_copy(blob_id)
     damaged = verdict.status is Status.CORRUPT
     advice = f"{source} has a copy that hashes to this id." if source else _NO_COPY
     if live(references):
         harm = "send the model damaged bytes, and cannot be forked" if damaged else "cannot take a turn or be forked"
         advice = f"Until it is restored, sessions that hold it {harm}. {advice}"
-    options = ["--from", source] * bool(source) + ["--id", blob_id] * (not live(references))
+    options = flags(from_=source, id=None if live(references) else blob_id)
     return Diagnosis(
         cause=Cause.CORRUPT if damaged else Cause.MISSING,
         summary="The stored object is damaged: it is not what its id says." if damaged else "The blob is missing.",
-        evidence=[f"{site.store.locate(blob_id)}: {verdict.detail}"],
+        evidence=[f"{place.store.locate(blob_id)}: {verdict.detail}"],
         advice=advice,
-        fix=command("repair", site.deployment, *options),
+        fix=command("repair", place.deployment, *options),
     )
 
 
-def _intact(site: Site, proof: Proof, references: list[Reference]) -> Diagnosis:
-    addresses = Addresses.of(site.store.locate(proof.blob_id), [proof.digests])
+def _intact(place: DeploymentEvidence, proof: Proof, references: list[Reference]) -> Diagnosis:
+    addresses = Addresses.of(place.store.locate(proof.blob_id), [proof.digests])
     evidence = [f"{addresses.hashed}:", *(f"  {each.proof}" for each in with_content_id(addresses, proof.blob_id))]
     declared = [reference.media_type or "" for reference in live(references)]
-    types = dict.fromkeys(map(canonical_media_type, declared or [proof.media_type] * is_image(proof.media_type)))
-    refusals = [error for media_type in types if (error := refusal(site, proof.blob_id, media_type))]
+    if not declared and is_image(proof.media_type):
+        declared = [proof.media_type]
+    types = dict.fromkeys(map(canonical_media_type, declared))
+    refusals = [error for media_type in types if (error := refusal(place, proof.blob_id, media_type))]
     found = Diagnosis(
         cause=Cause.HEALTHY,
         summary="The blob is intact" + (", and passes the checks of a fork." if types else "."),
@@ -83,8 +86,8 @@ def _intact(site: Site, proof: Proof, references: list[Reference]) -> Diagnosis:
         content_id=proof.digests.meerkat,
     )
     if error := next((error for error in refusals if not isinstance(error, BlobIdentityMismatch)), None):
-        return _refused(site, proof, references, error, replace(found, evidence=[*evidence, f"A fork says: {error}"]))
-    return as_legacy(site, proof, references, found) if refusals else found
+        return _refused(place, proof, references, error, replace(found, evidence=[*evidence, f"A fork says: {error}"]))
+    return as_legacy(place, proof, references, found) if refusals else found
 
 
 def with_content_id(addresses: Addresses, blob_id: str) -> list[Address]:
@@ -92,17 +95,19 @@ def with_content_id(addresses: Addresses, blob_id: str) -> list[Address]:
     return list(dict.fromkeys(filter(None, map(addresses.find, [blob_id, addresses.own.meerkat]))))
 
 
-def refusal(site: Site, blob_id: str, media_type: str) -> BlobkitError | None:
+def refusal(place: DeploymentEvidence, blob_id: str, media_type: str) -> BlobkitError | None:
     """The error that the strict gate gives a reference."""
     try:
-        verify_stored_image_blob(site.store, blob_id, media_type)
+        verify_stored_image_blob(place.store, blob_id, media_type)
     except BlobkitError as error:
         return error.with_traceback(None)
     return None
 
 
-def _refused(site: Site, proof: Proof, references: list[Reference], error: BlobkitError, found: Diagnosis) -> Diagnosis:
-    fix = fork_earlier(site, references)
+def _refused(
+    place: DeploymentEvidence, proof: Proof, references: list[Reference], error: BlobkitError, found: Diagnosis
+) -> Diagnosis:
+    fix = fork_earlier(place, references)
     if not isinstance(error, MediaTypeMismatch):
         also = " migrate gives it its content id, which realtime needs, but not a fork." if proof.is_legacy else ""
         summary = "The image is intact, but meerkat does not fork such an image."
@@ -110,28 +115,30 @@ def _refused(site: Site, proof: Proof, references: list[Reference], error: Blobk
     summary = f"The image is intact, but it is stored as {proof.media_type} where a fork needs {error.args[0]}."
     if canonical_media_type(proof.media_type) == error.expected_media_type:
         advice = "No runtime forks it, attesting or not. migrate stores it under the canonical type and its content id."
-        fix = command("migrate", site.deployment)
+        fix = change_sessions("migrate", place.deployment)
     else:
         advice = "The session declares the wrong type. Fork before that message, or have the session rewritten."
     return replace(found, cause=Cause.MEDIA_TYPE, summary=summary, advice=advice, fix=fix)
 
 
-def fork_earlier(site: Site, references: list[Reference]) -> str:
+def fork_earlier(place: DeploymentEvidence, references: list[Reference]) -> str:
     """The command that tells how much of a session can still be forked."""
     session = next((reference.session_id for reference in live(references)), None)
-    return command("preflight", session, "--store", site.deployment) if session else command("doctor", site.deployment)
+    return (
+        command("preflight", session, "--store", place.deployment) if session else command("doctor", place.deployment)
+    )
 
 
-def as_legacy(site: Site, proof: Proof, references: list[Reference], found: Diagnosis) -> Diagnosis:
+def as_legacy(place: DeploymentEvidence, proof: Proof, references: list[Reference], found: Diagnosis) -> Diagnosis:
     """A proven legacy id, with what that means in this deployment."""
-    fix: str | None = command("migrate", site.deployment)
-    if site.sessions and not live(references) and not site.unread:
+    fix: str | None = change_sessions("migrate", place.deployment)
+    if place.sessions and not live(references) and not place.unread:
         advice, fix = "No live transcript here holds this id, so it stops no fork now.", None
-    elif isinstance(site.store, MetaStore) and proof.recipe is Recipe.META:
+    elif place.store.attests(proof.recipe):
         advice = "Only a runtime that asks the store to attest accepts it. After migrate, every runtime does."
     else:
         advice = "This store does not attest that id, so no runtime forks it until it is migrated."
-    if site.sessions is None:
+    if place.sessions is None:
         advice += " Sessions are not in this folder: migrate cures them in their realm or state directory."
     return replace(found, cause=Cause.LEGACY_REFERENCE, summary=LEGACY, advice=advice, fix=fix)
 

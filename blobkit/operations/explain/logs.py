@@ -12,7 +12,7 @@ from typing import IO
 
 from blobkit.errors import BadInput
 from blobkit.ids import SCHEME
-from blobkit.operations.explain.messages import FORMS, ID, Form, Rank
+from blobkit.operations.explain.messages import ID, PATTERNS, LogPattern, Rank
 
 LINE_LIMIT = 64 << 20
 """In characters: room for two of the largest images, inline."""
@@ -48,17 +48,17 @@ _ID_LINE = re.compile(r"\n[ \t\"']{0,16}+(?:blob:)?(?i:sha256:)?(?P<id>[0-9a-fA-
 class Failure:
     """A message and its values, the same however it was logged. An id may be cut to a prefix."""
 
-    form: Form
+    pattern: LogPattern
     values: tuple[tuple[str, str], ...]
     detail: str = field(default="", compare=False)
 
     @classmethod
-    def of(cls, form: Form, **values: str) -> "Failure":
+    def of(cls, pattern: LogPattern, **values: str) -> "Failure":
         values |= {name: SCHEME + values[name].lower() for name in ("id", "other", "returned") if name in values}
         detail = values.pop("detail", "").strip()
-        if "{detail}" in form.display and "id" not in values:
+        if "{detail}" in pattern.display and "id" not in values:
             values["detail"] = detail
-        return cls(form, tuple(sorted(values.items())), detail)
+        return cls(pattern, tuple(sorted(values.items())), detail)
 
     def __getitem__(self, name: str) -> str:
         """A value, or "" if the message has none of that name."""
@@ -66,7 +66,7 @@ class Failure:
 
     @property
     def message(self) -> str:
-        return self.form.display.format_map(dict(self.values, detail=self.detail))
+        return self.pattern.display.format_map(dict(self.values, detail=self.detail))
 
 
 @dataclass
@@ -82,10 +82,10 @@ def read_log(log: IO[bytes]) -> dict[Failure, Sighting]:
     hints: dict[Failure, Sighting] = {}
     for line, numbered in groupby(_numbered(log), key=itemgetter(0)):
         failures = dict.fromkeys(failure for _, failure in numbered)
-        best = min(failure.form.rank for failure in failures)
+        best = min(failure.pattern.rank for failure in failures)
         if best is Rank.HINT and found:
             continue
-        for failure in (failure for failure in failures if failure.form.rank is best):
+        for failure in (failure for failure in failures if failure.pattern.rank is best):
             (hints if best is Rank.HINT else found).setdefault(failure, Sighting(line)).count += 1
     return found or hints
 
@@ -107,10 +107,10 @@ def _numbered(log: IO[bytes]) -> Iterator[tuple[int, Failure]]:
 def _matches(text: str, cut: int) -> Iterator[tuple[int, int, Failure]]:
     """The start and end of each message that starts before `cut`."""
     holds = cache(text.__contains__)
-    for form, template, word in _SPELLINGS if cut else ():
-        for match in _pattern(template, template != form.display).finditer(text) if holds(word) else ():
+    for pattern, template, word in _SPELLINGS if cut else ():
+        for match in _pattern(template, template != pattern.display).finditer(text) if holds(word) else ():
             if match.start() < cut:
-                yield match.start(), match.end(), Failure.of(form, **match.groupdict())
+                yield match.start(), match.end(), Failure.of(pattern, **match.groupdict())
     for match in _ID_LINE.finditer("\n" + text[:cut]):
         yield match.start(), match.start(), Failure.of(ID, id=match["id"])
 
@@ -151,4 +151,8 @@ def _longest_word(template: str) -> str:
     return max((word for text, _ in _parts(template) for word in re.split("[ ,()]", text)), key=len)
 
 
-_SPELLINGS = [(form, template, _longest_word(template)) for form in FORMS for template in (form.display, *form.debug)]
+_SPELLINGS = [
+    (pattern, template, _longest_word(template))
+    for pattern in PATTERNS
+    for template in (pattern.display, *pattern.debug)
+]

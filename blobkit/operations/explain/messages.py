@@ -18,7 +18,7 @@ class Rank(IntEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
+class LogPattern:
     """One message. `{id}` is the blob that it is about, and `{other}` the id that was found in its place."""
 
     display: str
@@ -34,9 +34,9 @@ class Form:
 
 def _error(
     error: type[errors.BlobkitError], fields: str, cause: Cause, meaning: str, *debug: str, rank: Rank = Rank.SPECIFIC
-) -> Form:
+) -> LogPattern:
     display = error.template.format(*(f"{{{name}}}" for name in fields.split()))
-    return Form(display, cause, meaning, debug, error, rank)
+    return LogPattern(display, cause, meaning, debug, error, rank)
 
 
 _DIFFER = "Two ids differ. Only the payload can tell a legacy id from damage."
@@ -61,38 +61,38 @@ BUDGET = _error(
     "A session's user images are together over the budget of a realtime connection. Repeats count again.",
     "CumulativeBudgetExceeded { max_bytes: {limit}, attempted_bytes: {size}",
 )
-BODY_DIGEST = Form(
+BODY_DIGEST = LogPattern(
     "WholeBlob body digest differs from store authority", Cause.WEDGED,
     "A stored session differs from the digest kept for it: it was edited or damaged, and must come from a backup.",
 )
-BAD_RESTORE = Form(
+BAD_RESTORE = LogPattern(
     "blob_id {id} does not match its media type and bytes", Cause.CORRUPT,
     "A record of the backup that is being restored does not hash to its id.",
 )
-BACKUP_DIFFERS = Form(
+BACKUP_DIFFERS = LogPattern(
     "the store already holds blob {id} with different bytes", Cause.CORRUPT,
     "The store and the backup that is being restored disagree, so one of the two is damaged.",
 )
-NOT_HYDRATED = Form(
+NOT_HYDRATED = LogPattern(
     "realtime history image {id} ({type}) was not hydrated at the projection boundary", Cause.UNKNOWN,
     "The runtime skipped hydration. That is a fault of the runtime, and not of the store.",
 )
-ID = Form("{id}", Cause.UNKNOWN, "An id alone does not tell what it names.", rank=Rank.HINT)
-NO_ID = Form("{text}", Cause.NOT_AN_ID, "", rank=Rank.HINT)
+ID = LogPattern("{id}", Cause.UNKNOWN, "An id alone does not tell what it names.", rank=Rank.HINT)
+NO_ID = LogPattern("{text}", Cause.NOT_AN_ID, "", rank=Rank.HINT)
 
-FORMS = [
+PATTERNS = [
     _error(
         errors.BlobIdentityMismatch, "id other", Cause.UNKNOWN, _DIFFER,
         "BlobIdentityMismatch { expected_blob_id: BlobId({id}), actual_blob_id: BlobId({other})",
     ),
     REALTIME_MISMATCH,
-    Form(
+    LogPattern(
         "realtime user-content blob verification changed staged identity: expected {id} {type}, found {other} {stored}",
         Cause.UNKNOWN, _DIFFER,
     ),
-    Form("blob store addressed {other} but the caller requested {id}", Cause.UNKNOWN, _DIFFER),
-    Form("the blob store addressed image {id} as {other}", Cause.UNKNOWN, _DIFFER),
-    Form(
+    LogPattern("blob store addressed {other} but the caller requested {id}", Cause.UNKNOWN, _DIFFER),
+    LogPattern("the blob store addressed image {id} as {other}", Cause.UNKNOWN, _DIFFER),
+    LogPattern(
         "blob identity mismatch: expected {id}", Cause.UNKNOWN, _DIFFER,
         ("BlobIdentityMismatch { expected_blob_id: BlobId({id})", "blob integrity mismatch: expected {id}"),
         rank=Rank.GENERIC,
@@ -111,16 +111,17 @@ FORMS = [
         "SignatureMismatch { media_type: {type}",
     ),
     _error(errors.InvalidBase64, "detail", Cause.UNFORKABLE, _BASE64, "InvalidBase64 { detail: {detail}"),
-    Form(
+    LogPattern(
         errors.RealtimeInvalidBase64.template.format("{detail}", "blob {id}"), Cause.UNFORKABLE, _BASE64,
         ("InvalidBase64 { context: blob {id}, detail: {detail}",),
     ),
-    Form(
+    LogPattern(
         errors.RealtimeInvalidBase64.template.format("{detail}", "inline content"), Cause.UNFORKABLE, _BASE64,
         ("InvalidBase64 { context: inline content, detail: {detail}",), errors.InvalidBase64,
     ),
-    Form("blob '{id}' payload is not valid base64: {detail}", Cause.UNFORKABLE, _BASE64),
-    Form("invalid blob base64: {detail}", Cause.UNFORKABLE, "Meta was given text to store that is not strict base64."),
+    LogPattern("blob '{id}' payload is not valid base64: {detail}", Cause.UNFORKABLE, _BASE64),
+    LogPattern("invalid blob base64: {detail}", Cause.UNFORKABLE,
+               "Meta was given text to store that is not strict base64."),
     _error(
         errors.EncodedTooLarge, "limit size", Cause.UNFORKABLE, _LARGE,
         "EncodedTooLarge { max_encoded_bytes: {limit}, actual_encoded_bytes: {size}",
@@ -133,7 +134,7 @@ FORMS = [
         errors.ReadLimitExceeded, "id limit", Cause.UNFORKABLE, _LARGE,
         "ReadLimitExceeded { blob_id: BlobId({id}), max_encoded_bytes: {limit}",
     ),
-    Form(
+    LogPattern(
         errors.WriteLimitExceeded.template.format("{limit}", "{size}"), Cause.UNFORKABLE,
         "A payload is over the size that this store is set to take, and was not stored.",
         ("WriteLimitExceeded { max_blob_bytes: {limit}, actual_encoded_bytes: {size}",),
@@ -142,13 +143,13 @@ FORMS = [
     _error(errors.NotFound, "id", Cause.MISSING, _ABSENT, "NotFound(BlobId({id})"),
     _error(errors.NotFound, "text", Cause.NOT_AN_ID, "", "NotFound(BlobId({text})", rank=Rank.GENERIC),
     _error(errors.InvalidId, "text", Cause.NOT_AN_ID, "", "InvalidId(BlobId({text})"),
-    Form("required image blob is unavailable before llm execution: {id}", Cause.MISSING, _ABSENT),
-    Form("session {session} references missing blob {id}", Cause.MISSING, _ABSENT),
-    Form("console frame references missing blob {id}", Cause.MISSING, _ABSENT),
-    Form("[image unavailable: {id}]", Cause.MISSING, _ABSENT),
-    Form("additional dangling blob reference(s) not listed individually", Cause.MISSING, _DANGLING),
-    Form("additional dangling console blob reference(s) not listed individually", Cause.MISSING, _DANGLING),
-    Form(
+    LogPattern("required image blob is unavailable before llm execution: {id}", Cause.MISSING, _ABSENT),
+    LogPattern("session {session} references missing blob {id}", Cause.MISSING, _ABSENT),
+    LogPattern("console frame references missing blob {id}", Cause.MISSING, _ABSENT),
+    LogPattern("[image unavailable: {id}]", Cause.MISSING, _ABSENT),
+    LogPattern("additional dangling blob reference(s) not listed individually", Cause.MISSING, _DANGLING),
+    LogPattern("additional dangling console blob reference(s) not listed individually", Cause.MISSING, _DANGLING),
+    LogPattern(
         "the blob store holds no copy of a referenced blob that matches its id blob_id={id}", Cause.MISSING,
         "Meta found a referenced blob absent or damaged.",
         ("holds no copy of a referenced blob that matches its id{fields}blob_id{equals}{id}",
@@ -157,7 +158,7 @@ FORMS = [
     _error(
         errors.Corrupt, "id detail", Cause.CORRUPT, _UNPARSED, "Corrupt { blob_id: BlobId({id}), detail: {detail}"
     ),
-    Form(
+    LogPattern(
         "atomic blob write failed read-back verification for {id}", Cause.CORRUPT,
         "A blob did not read back as it was written. Check the disk.",
     ),
@@ -170,27 +171,28 @@ FORMS = [
         "MaintenanceFenceHeld { path: {path}",
     ),
     _error(errors.ReadFailed, "detail", Cause.UNREADABLE, _UNNAMED, "Store(ReadFailed({detail}", rank=Rank.GENERIC),
-    Form(errors.WriteFailed.template.format("{detail}"), Cause.UNKNOWN, _WRITE, ("Store(WriteFailed({detail}",),
-         rank=Rank.GENERIC),
-    Form(errors.DeleteFailed.template.format("{detail}"), Cause.UNKNOWN, _WRITE, ("DeleteFailed({detail}",),
-         rank=Rank.GENERIC),
-    Form(errors.Unsupported.template.format("{detail}"), Cause.UNKNOWN, _STORE, ("BlobStore(Unsupported({detail}",),
-         rank=Rank.GENERIC),
-    Form(errors.Internal.template.format("{detail}"), Cause.UNKNOWN, _STORE, ("BlobStore(Internal({detail}",),
-         rank=Rank.GENERIC),
+    LogPattern(errors.WriteFailed.template.format("{detail}"), Cause.UNKNOWN, _WRITE, ("Store(WriteFailed({detail}",),
+               rank=Rank.GENERIC),
+    LogPattern(errors.DeleteFailed.template.format("{detail}"), Cause.UNKNOWN, _WRITE, ("DeleteFailed({detail}",),
+               rank=Rank.GENERIC),
+    LogPattern(errors.Unsupported.template.format("{detail}"), Cause.UNKNOWN, _STORE,
+               ("BlobStore(Unsupported({detail}",),
+               rank=Rank.GENERIC),
+    LogPattern(errors.Internal.template.format("{detail}"), Cause.UNKNOWN, _STORE, ("BlobStore(Internal({detail}",),
+               rank=Rank.GENERIC),
     # meerkat's other stores have errors of these names too.
     _error(errors.ReadFailed, "detail", Cause.UNREADABLE, _UNNAMED, "ReadFailed({detail}", rank=Rank.HINT),
-    Form("store failed: {detail}", Cause.UNKNOWN, "A store failed, and the text does not tell which.",
-         ("WriteFailed({detail}", "Unsupported({detail}", "Internal({detail}"), rank=Rank.HINT),
-    Form(
+    LogPattern("store failed: {detail}", Cause.UNKNOWN, "A store failed, and the text does not tell which.",
+               ("WriteFailed({detail}", "Unsupported({detail}", "Internal({detail}"), rank=Rank.HINT),
+    LogPattern(
         "session {session} has a committed WholeBlob document whose live transcript does not preserve", Cause.WEDGED,
         _WEDGE, ("WholeBlobAuditedEndpointDivergence { id: SessionId({session})",),
     ),
-    Form(
+    LogPattern(
         "WholeBlob audited endpoint divergence for runtime '{session}'", Cause.WEDGED, _WEDGE,
         ("AuditedEndpointDivergence { runtime_id: {session}, detail: {detail}",),
     ),
-    Form(
+    LogPattern(
         "live transcript does not preserve the graph-proved audited endpoint", Cause.WEDGED, _WEDGE,
         ("graph-proved audited endpoint", "AuditedEndpointDivergence", "WHOLEBLOB_AUDITED_ENDPOINT_DIVERGENCE",
          "audited_endpoint_divergence", "mob_member_session_repair_required"),
@@ -198,7 +200,8 @@ FORMS = [
     ),
     BODY_DIGEST,
     *(
-        Form(wrapper, Cause.UNKNOWN, "The text is cut off before its cause. Give the whole message.", rank=Rank.HINT)
+        LogPattern(wrapper, Cause.UNKNOWN, "The text is cut off before its cause. Give the whole message.",
+               rank=Rank.HINT)
         for wrapper in [
             "failed to hydrate",
             "failed to externalize",

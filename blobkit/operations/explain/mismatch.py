@@ -5,17 +5,18 @@ from dataclasses import replace
 from blobkit.hashing.addresses import Addresses
 from blobkit.hashing.media import canonical_media_type
 from blobkit.hashing.recipes import Recipe
-from blobkit.operations.advice import command
-from blobkit.operations.evidence import Site, live
-from blobkit.operations.explain.blobs import LEGACY, Case, as_legacy, diagnose_blob, fork_earlier
+from blobkit.operations.advice import change_sessions, command
+from blobkit.operations.evidence import DeploymentEvidence
+from blobkit.operations.explain.blobs import LEGACY, Evidence, as_legacy, diagnose_blob, fork_earlier
 from blobkit.operations.explain.logs import Failure
 from blobkit.operations.explain.report import Cause, Diagnosis
 from blobkit.scan.verdicts import Status, Verdict
+from blobkit.sessions.references import live
 
 _UPGRADE = "MobKit up to 0.8.40 does that. Upgrade the gateway, and migrate the references that it has left."
 
 
-def diagnose_mismatch(case: Case, failure: Failure) -> list[Diagnosis]:
+def diagnose_mismatch(known: Evidence, failure: Failure) -> list[Diagnosis]:
     """One diagnosis for each deployment that knows the ids, or else the file's. Empty if nothing knows them."""
     expected, other = failure["id"], failure["other"]
     if failure["returned"] not in ("", expected):
@@ -25,10 +26,10 @@ def diagnose_mismatch(case: Case, failure: Failure) -> list[Diagnosis]:
     if expected == other and failure["type"] != failure["stored"]:
         summary = f"One blob was staged as {failure['type']} and verified as {failure['stored']}."
         return [Diagnosis(cause=Cause.MEDIA_TYPE, blob_id=expected, summary=summary, proven=False)]
-    sites = [site for site in case.sites if site.verdict(expected) or _is_legacy(site.verdict(other))]
-    found = [each for site in sites or case.sites if (each := _in_site(case, site, expected, other))]
-    if case.file and all(each.cause is Cause.UNKNOWN for each in found):
-        return _from_file(case.file, expected, other) or found
+    searched = [place for place in known.searched if place.verdict(expected) or _is_legacy(place.verdict(other))]
+    found = [each for place in searched or known.searched if (each := _in_deployment(known, place, expected, other))]
+    if known.file and all(each.cause is Cause.UNKNOWN for each in found):
+        return _from_file(known.file, expected, other) or found
     return found
 
 
@@ -61,18 +62,18 @@ def _relate(payload: Addresses | None, expected: str, other: str) -> Diagnosis |
     )
 
 
-def _in_site(case: Case, site: Site, expected: str, other: str) -> Diagnosis | None:
-    first, second = site.verdict(expected), site.verdict(other)
-    references = site.references(expected)
+def _in_deployment(known: Evidence, place: DeploymentEvidence, expected: str, other: str) -> Diagnosis | None:
+    first, second = place.verdict(expected), place.verdict(other)
+    references = place.references(expected)
     if first and first.status is Status.CORRUPT:
-        return _damaged(diagnose_blob(case, site, first, references), site.addresses(first, seeking=other), other)
+        return _damaged(diagnose_blob(known, place, first, references), place.addresses(first, seeking=other), other)
     for verdict, seeking in [(first, other), (second, expected)]:
-        payload = site.addresses(verdict, site.declared(seeking), seeking) if verdict and verdict.proof else None
+        payload = place.addresses(verdict, place.declared(seeking), seeking) if verdict and verdict.proof else None
         if related := _relate(payload, expected, other):
-            return _placed(case, site, replace(related, target=site.location), first, other)
+            return _for_deployment(known, place, replace(related, target=place.location), first, other)
     if first is None:
         return None
-    found = diagnose_blob(case, site, first, references)
+    found = diagnose_blob(known, place, first, references)
     if not first.proof:
         return found
     evidence = [*found.evidence, f"{other} is no id of these bytes, so this store cannot give that error now."]
@@ -84,21 +85,23 @@ def _in_site(case: Case, site: Site, expected: str, other: str) -> Diagnosis | N
     return replace(found, evidence=evidence, advice=advice.strip())
 
 
-def _placed(case: Case, site: Site, related: Diagnosis, first: Verdict | None, other: str) -> Diagnosis:
+def _for_deployment(
+    known: Evidence, place: DeploymentEvidence, related: Diagnosis, first: Verdict | None, other: str
+) -> Diagnosis:
     """What a proven relation between the ids means for this deployment."""
-    references = site.references(related.blob_id or "")
-    found = replace(related, references=references, fix=command("migrate", site.deployment))
+    references = place.references(related.blob_id or "")
+    found = replace(related, references=references, fix=change_sessions("migrate", place.deployment))
     if found.cause is Cause.LEGACY_STORE_WRITE:
-        return replace(found, references=site.references(other) + references)
+        return replace(found, references=place.references(other) + references)
     if first and not first.proof:
-        lost = diagnose_blob(case, site, first, references)
+        lost = diagnose_blob(known, place, first, references)
         advice = f"The object under the expected id is now {first.status}, so see to that first."
         return replace(found, evidence=found.evidence + lost.evidence, advice=advice, fix=lost.fix)
     if found.cause is Cause.MEDIA_TYPE:
-        return replace(found, fix=fork_earlier(site, references))
+        return replace(found, fix=fork_earlier(place, references))
     if first and first.proof:
-        return as_legacy(site, first.proof, references, found)
-    if site.sessions and not live(references):
+        return as_legacy(place, first.proof, references, found)
+    if place.sessions and not live(references):
         advice = "Nothing here holds the legacy id. The error may be from another deployment: give it to --store."
         return replace(found, advice=advice, fix=None)
     return found

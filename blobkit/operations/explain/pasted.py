@@ -35,7 +35,7 @@ def read_pasted(text: str) -> dict[Failure, Sighting]:
 def _worth(found: dict[Failure, Sighting]) -> tuple[int, int]:
     """Less is better: the rank of the best message, and then how much its ids lack."""
     ids = [failure[name] for failure in found for name in ("id", "other") if failure[name]]
-    return min((failure.form.rank for failure in found), default=Rank.HINT), sum(
+    return min((failure.pattern.rank for failure in found), default=Rank.HINT), sum(
         len(SCHEME) + 64 - len(id) for id in ids
     )
 

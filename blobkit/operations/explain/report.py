@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from blobkit.reports import Report
 from blobkit.sessions.source import Reference
 
 
@@ -43,8 +44,8 @@ class Diagnosis:
     """Where the failure is first seen in the text."""
 
 
-@dataclass(frozen=True)
-class Explanation:
+@dataclass
+class Explanation(Report):
     diagnoses: list[Diagnosis]
     targets: list[str]
     """The deployments that were searched."""

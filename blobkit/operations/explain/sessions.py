@@ -7,13 +7,13 @@ from functools import cache, cached_property
 
 from blobkit.deployment import Deployment
 from blobkit.errors import BadInput, BlobkitError, CumulativeBudgetExceeded
-from blobkit.operations.advice import command
-from blobkit.operations.evidence import Site
+from blobkit.operations.advice import change_sessions, command
+from blobkit.operations.evidence import DeploymentEvidence
 from blobkit.operations.explain.messages import BODY_DIGEST, BUDGET
 from blobkit.operations.explain.report import Cause, Diagnosis
 from blobkit.sessions.history import Wedge, find_wedge
 from blobkit.sessions.revision import revision
-from blobkit.sessions.source import Fault, StoredSession, Unread
+from blobkit.sessions.source import ReadFault, StoredSession, Unread
 from blobkit.transcript.document import HISTORY_GRAPH
 from blobkit.transcript.hydration import hydrate_user_images_for_realtime_projection
 from blobkit.transcript.images import objects
@@ -22,22 +22,22 @@ from blobkit.transcript.images import objects
 class SessionSearch:
     """Each kind of question reads a deployment's sessions once, however many failures ask it."""
 
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, place: DeploymentEvidence) -> None:
+        self._place = place
         self.over_budget = cache(lambda limit: list(self._over_budget(limit)))
         """The sessions whose realtime hydration runs out of this many bytes."""
 
     def _over_budget(self, limit: int) -> Iterator[Diagnosis]:
-        for session in self._site.documents():
+        for session in self._place.documents():
             try:
-                hydrate_user_images_for_realtime_projection(self._site.store, session.document["messages"], limit)
+                hydrate_user_images_for_realtime_projection(self._place.store, session.document["messages"], limit)
             except CumulativeBudgetExceeded as error:
                 yield Diagnosis(
                     cause=Cause.UNFORKABLE,
                     summary=BUDGET.meaning,
                     evidence=[f"Hydrating {_named(session)} gives: {error}"],
                     advice="No blob is harmed. Compact the session, or connect a fork that keeps fewer images.",
-                    target=self._site.location,
+                    target=self._place.location,
                 )
             except BlobkitError:
                 continue
@@ -49,39 +49,41 @@ class SessionSearch:
     @cached_property
     def _wedged(self) -> dict[str, Diagnosis]:
         found = {}
-        for session in self._site.documents():
+        for session in self._place.documents():
             try:
                 if wedge := find_wedge(session.document):
-                    found[session.session_id] = _diagnose_wedge(self._site.deployment, session, wedge)
+                    found[session.session_id] = _diagnose_wedge(self._place.deployment, session, wedge)
             except BadInput as error:
-                self._site.unread[f"{_named(session)} could not be judged: {error}"] = None
+                self._place.unread[f"{_named(session)} could not be judged: {error}"] = None
         return found
 
     def altered_bodies(self) -> Iterator[Diagnosis]:
-        for each in self._site.sessions.documents() if self._site.sessions else ():
-            if isinstance(each, Unread) and each.fault is Fault.BODY_DIGEST:
+        if self._place.sessions is None:
+            return
+        for each in self._place.sessions.documents():
+            if isinstance(each, Unread) and each.fault is ReadFault.BODY_DIGEST:
                 yield Diagnosis(
                     cause=Cause.WEDGED,
                     summary=BODY_DIGEST.meaning,
                     evidence=[f"Session {each.session_id} in {each.location}: {each.detail}"],
-                    fix=command("doctor", self._site.deployment),
-                    target=self._site.location,
+                    fix=command("doctor", self._place.deployment),
+                    target=self._place.location,
                 )
 
     def as_revision(self, digest: str) -> Iterator[Diagnosis]:
         """The session, if any, that has this digest as the revision of its transcript, now or earlier."""
         if session := self._revisions.get(digest):
             summary = f"It is a transcript revision of {session}. It has the shape of a blob id, and names none."
-            yield Diagnosis(cause=Cause.NOT_AN_ID, summary=summary, target=self._site.location)
+            yield Diagnosis(cause=Cause.NOT_AN_ID, summary=summary, target=self._place.location)
 
     @cached_property
     def _revisions(self) -> dict[str, str]:
-        return {each: _named(session) for session in self._site.documents() for each in _revisions(session)}
+        return {each: _named(session) for session in self._place.documents() for each in _revisions(session)}
 
 
 def _revisions(session: StoredSession) -> Iterator[str]:
     graph = session.document.get("metadata", {}).get(HISTORY_GRAPH)
-    for _, edge in objects(graph, "edges") if isinstance(graph, dict) else ():
+    for _, edge in objects(graph if isinstance(graph, dict) else {}, "edges"):
         if isinstance(commit := edge.get("commit"), dict):
             yield from (str(commit.get(key)) for key in ("revision", "parent_revision"))
     with suppress(BadInput):
@@ -106,7 +108,7 @@ def _diagnose_wedge(target: Deployment, session: StoredSession, wedge: Wedge) ->
         content_id=wedge.legacy[0].new,
         evidence=found.evidence + swaps,
         advice="migrate heals it and loses nothing. rkat's repair-wholeblob would drop its audit history.",
-        fix=command("migrate", target),
+        fix=change_sessions("migrate", target),
     )
 
 

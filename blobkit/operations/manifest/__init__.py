@@ -3,15 +3,14 @@
 from blobkit.operations.manifest.check import CheckReport, check_manifest
 from blobkit.operations.manifest.create import InventoryReport, create_manifest
 from blobkit.operations.manifest.diff import DiffReport, diff_manifests
-from blobkit.operations.manifest.entries import Entry, Finding, Manifest
+from blobkit.operations.manifest.entries import Manifest, ManifestRow
 
 __all__ = [
     "CheckReport",
     "DiffReport",
-    "Entry",
-    "Finding",
     "InventoryReport",
     "Manifest",
+    "ManifestRow",
     "check_manifest",
     "create_manifest",
     "diff_manifests",

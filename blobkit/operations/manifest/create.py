@@ -1,19 +1,24 @@
 """Taking a store's inventory."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from blobkit.operations.manifest.entries import LISTED, Entry, Finding, Findings, whole
+from blobkit.deployment import Deployment
+from blobkit.ids import BlobId, is_blob_id
+from blobkit.operations.manifest.entries import LISTED, ManifestRow, ProblemList, whole
+from blobkit.reports import Report, now
 from blobkit.scan.engine import scan
 from blobkit.scan.plan import Plan
-from blobkit.scan.verdicts import Status, judge
+from blobkit.scan.problems import Problem, misplaced, settle
+from blobkit.scan.verdicts import Status, verify_one
+from blobkit.sessions.references import ReferenceIndex
 from blobkit.store.base import BlobStore
-from blobkit.store.listing import StrayKind, require_listed
+from blobkit.store.listing import Stray, require_listed
 
 
-@dataclass(frozen=True)
-class InventoryReport:
-    """`blobs` is the number of rows, and the sum of the four counts after it. `bytes` is of the good blobs."""
+@dataclass
+class InventoryReport(Report):
+    """`blobs` is the sum of the four counts after it. `bytes` is of the good blobs."""
 
     store: str
     blobs: int
@@ -22,47 +27,66 @@ class InventoryReport:
     missing: int
     unreadable: int
     bytes: int
-    problems: list[Finding]
+    problems: list[Problem]
     truncated: bool
     misplaced: list[str]
-    """Blob files in the wrong folder. The runtime cannot find them, so they have no row."""
+    """The files of missing blobs that lie where the runtime cannot find them."""
+    errors: list[str]
+    """The sessions that could not be read, and so may refer to more."""
     complete: bool
+    manifest: str | None = None
+    signature: str | None = None
 
     @property
     def damaged(self) -> bool:
-        return bool(self.corrupt or self.missing or self.misplaced)
+        return bool(self.corrupt or self.missing)
 
 
 def create_manifest(
-    store: BlobStore, write: Callable[[list[Entry]], object], plan: Plan | None = None, limit: int = LISTED
+    target: Deployment | BlobStore,
+    write: Callable[[list[ManifestRow]], object],
+    plan: Plan | None = None,
+    limit: int = LISTED,
 ) -> InventoryReport:
-    """Hash every blob once and write its entry. Raises ReadFailed if any part of the store cannot be listed."""
-    found, size, misplaced = Findings(limit), 0, []
-    for part in scan(store, _inventory, whole(plan)):
+    """Write a row for each blob that is stored or referred to. Raises ReadFailed unless all of it can be listed."""
+    deployment, started_at, ok, size = Deployment.of(target), now(), 0, 0
+    store, index = deployment.store, ReferenceIndex.of(deployment.sessions)
+    faults: dict[str, tuple[Status, str]] = {}
+    strays: list[Stray] = []
+    also = list(map(BlobId, filter(is_blob_id, index.required)))
+    for part in scan(store, _inventory, replace(whole(plan), also=also)):
         require_listed(part.strays)
-        for stray in part.strays:
-            if stray.kind is StrayKind.MISPLACED and judge(store, stray.detail).status is Status.ABSENT:
-                misplaced.append(stray.key)
-        for entry in part.result:
-            found.add(entry.blob_id, entry.status, entry.detail)
-            size += entry.size or 0
-        write(part.result)
+        strays += (stray for stray in part.strays if stray.detail)
+        rows = []
+        for row in part.result:
+            if row.status == Status.OK:
+                ok, size = ok + 1, size + (row.size or 0)
+            else:
+                faults[BlobId(row.blob_id).digest] = Status(row.status), row.detail or ""
+            if row.status != Status.ABSENT:
+                rows.append(row)
+            elif row.blob_id in index.required:
+                rows.append(row._replace(status=Status.MISSING.value))
+        write(rows)
+    found, problems = ProblemList(limit), settle(store, faults, strays, index.required)
+    for problem in problems.values():
+        found.add(problem.blob_id, problem.status, problem.detail)
     return InventoryReport(
         store=store.location,
-        blobs=found.counts.total(),
-        ok=found.counts[Status.OK],
+        blobs=ok + len(problems),
+        ok=ok,
         corrupt=found.counts[Status.CORRUPT],
         missing=found.counts[Status.MISSING],
         unreadable=found.counts[Status.UNREADABLE],
         bytes=size,
         problems=found.listed,
         truncated=found.truncated,
-        misplaced=misplaced,
-        complete=not found.counts[Status.UNREADABLE],
+        misplaced=[stray.key for blob_id, stray in misplaced(strays).items() if blob_id in problems],
+        errors=list(map(str, index.unread)),
+        complete=not (found.counts[Status.UNREADABLE] or index.unread),
+        started_at=started_at,
     )
 
 
-def _inventory(store: BlobStore, digests: list[str]) -> list[Entry]:
-    """A blob that was deleted after it was listed has no entry."""
-    verdicts = (judge(store, digest) for digest in digests)
-    return [Entry.of(verdict) for verdict in verdicts if verdict.status is not Status.ABSENT]
+def _inventory(store: BlobStore, digests: list[str]) -> list[ManifestRow]:
+    return [ManifestRow.of(verify_one(store, digest)) for digest in digests]

@@ -1,13 +1,15 @@
 """Comparing two manifests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from blobkit.operations.manifest.entries import LISTED, Finding, Findings, Manifest, paired
+from blobkit.operations.manifest.entries import LISTED, Manifest, ProblemList, paired
+from blobkit.reports import NOT_JSON, Report, now
+from blobkit.scan.problems import Problem
 from blobkit.scan.verdicts import Status
 
 
-@dataclass(frozen=True)
-class DiffReport:
+@dataclass
+class DiffReport(Report):
     old: str
     new: str
     signatures_verified: bool
@@ -15,13 +17,19 @@ class DiffReport:
     added: int
     removed: int
     changed: int
-    differences: list[Finding]
+    differences: list[Problem]
     truncated: bool
+    old_created_at: str = field(metadata=NOT_JSON)
+    new_created_at: str = field(metadata=NOT_JSON)
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.added or self.removed or self.changed)
 
 
 def diff_manifests(old: Manifest, new: Manifest, limit: int = LISTED) -> DiffReport:
     """Which blobs were added or removed, and which have another status, type, size or recipe. No store is read."""
-    found = Findings(limit)
+    found, started_at = ProblemList(limit), now()
     for before, after in paired(old.entries, new.entries):
         if before and after and before.summary == after.summary:
             found.add(before.blob_id, Status.OK)
@@ -39,4 +47,7 @@ def diff_manifests(old: Manifest, new: Manifest, limit: int = LISTED) -> DiffRep
         changed=found.counts["changed"],
         differences=found.listed,
         truncated=found.truncated,
+        old_created_at=old.created_at,
+        new_created_at=new.created_at,
+        started_at=started_at,
     )

@@ -9,13 +9,14 @@ from blobkit.errors import BadInput
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import SCHEME
 from blobkit.scan.plan import Plan
+from blobkit.scan.problems import Problem
 from blobkit.scan.verdicts import Status, Verdict
 
 LISTED = 1000
 """How many findings of each status a report lists by default. It counts them all."""
 
 
-class Entry(NamedTuple):
+class ManifestRow(NamedTuple):
     """One row. Only a blob that is `ok` has a recipe, ids, a type and a size, and only another has a detail."""
 
     blob_id: str
@@ -28,7 +29,7 @@ class Entry(NamedTuple):
     detail: str | None
 
     @classmethod
-    def of(cls, verdict: Verdict) -> "Entry":
+    def of(cls, verdict: Verdict) -> "ManifestRow":
         """Its strings are plain ones, which cost far less to pickle."""
         ids = verdict.proof.digests.ids if verdict.proof else {}
         meerkat, meta, recipe = ids.get(Recipe.MEERKAT), ids.get(Recipe.META), verdict.recipe
@@ -50,35 +51,30 @@ class Manifest:
     """What it was made from."""
     created_at: str
     signature_verified: bool
-    entries: Iterable[Entry]
+    entries: Iterable[ManifestRow]
 
 
-@dataclass(frozen=True, order=True)
-class Finding:
-    blob_id: str
-    status: str
-    detail: str
-
-
-class Findings:
+class ProblemList:
     """Counts everything, and keeps the first `limit` of each status that is not `ok`."""
 
     def __init__(self, limit: int) -> None:
         self.counts = Counter[str]()
-        self.listed: list[Finding] = []
+        self.listed: list[Problem] = []
         self._limit = limit
 
-    def add(self, blob_id: str, status: str, detail: str | None = None) -> None:
+    def add(self, blob_id: str | None, status: str, detail: str | None = None) -> None:
         self.counts[status] += 1
         if status != Status.OK and self.counts[status] <= self._limit:
-            self.listed.append(Finding(blob_id, str(status), detail or ""))
+            self.listed.append(Problem(blob_id, str(status), detail or ""))
 
     @property
     def truncated(self) -> bool:
         return self.counts.total() - self.counts[Status.OK] > len(self.listed)
 
 
-def paired(left: Iterable[Entry], right: Iterable[Entry]) -> Iterator[tuple[Entry | None, Entry | None]]:
+def paired(
+    left: Iterable[ManifestRow], right: Iterable[ManifestRow]
+) -> Iterator[tuple[ManifestRow | None, ManifestRow | None]]:
     """Each id of two sorted streams once, with its entry on either side."""
     others = iter(right)
     other = next(others, None)

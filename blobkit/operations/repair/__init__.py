@@ -6,17 +6,21 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import repeat
 
+import msgspec
+
 from blobkit.deployment import Deployment
 from blobkit.errors import BlobkitError, BlobStoreError, Corrupt, InvalidBase64, NotFound, WriteFailed, describe
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId, is_blob_id
-from blobkit.operations.copy import put_keeping_id
 from blobkit.operations.repair.matching import Candidate, Match, Origin, Wanted
 from blobkit.operations.repair.sources import Source, by_content, by_name
-from blobkit.operations.verify import Problem, verify
+from blobkit.operations.verify import verify_deployment
+from blobkit.reports import Mode, Report
 from blobkit.scan.plan import Plan
-from blobkit.scan.verdicts import Status, judge
-from blobkit.sessions.source import Reference, Unread
+from blobkit.scan.problems import Problem
+from blobkit.scan.verdicts import Status, verify_one
+from blobkit.sessions.references import ReferenceIndex
+from blobkit.sessions.source import Reference as Reference, Unread
 from blobkit.store.backend import NotAFile
 from blobkit.store.base import BlobStore
 from blobkit.store.writer import Writer
@@ -27,7 +31,7 @@ class Restored:
     """`status` and `detail` say what was wrong, and `source` is where the bytes were found."""
 
     blob_id: BlobId
-    status: Status
+    status: str
     detail: str
     recipe: Recipe
     media_type: str
@@ -36,25 +40,16 @@ class Restored:
     source: str
 
 
-@dataclass(frozen=True)
-class Lost:
-    """A blob of which no copy was found, and the sessions that refer to it."""
-
-    blob_id: str
-    status: Status
-    detail: str
-    sessions: list[str]
-
-
 @dataclass
-class RepairReport:
+class RepairReport(Report):
     """In a dry run, `restored` is what `apply` would restore."""
 
     target: str
-    mode: str
-    checked: int
+    mode: Mode
+    checked: int = 0
     restored: list[Restored] = field(default_factory=list)
-    unrecoverable: list[Lost] = field(default_factory=list)
+    unrecoverable: list[Problem] = field(default_factory=list)
+    """The blobs of which no copy was found, with the sessions that refer to them."""
     errors: list[str] = field(default_factory=list)
     """What could not be read in the target, or written to it."""
     skipped: list[str] = field(default_factory=list)
@@ -62,26 +57,18 @@ class RepairReport:
 
 
 def repair(
-    target: Deployment | BlobStore,
-    sources: Sequence[Source] = (),
-    *,
-    ids: Collection[BlobId] = (),
-    apply: bool = False,
-    plan: Plan | None = None,
+    deployment: Deployment, sources: Sequence[Source], ids: Collection[BlobId], plan: Plan, *, apply: bool
 ) -> RepairReport:
-    """Restore each damaged or missing blob from the target itself or a source, keeping its id and the damaged file.
-
-    `ids` are blobs that should be there although no session refers to them.
-    """
-    deployment = Deployment.of(target)
-    store, survey = deployment.store, verify(deployment, plan)
-    named = verify(store, Plan(ids=ids)).problems if ids else []
-    problems = {problem.blob_id: problem for problem in (*named, *survey.problems)}
-    report = RepairReport(deployment.location, "apply" if apply else "dry_run", survey.ok + len(problems))
-    report.errors += survey.errors
+    """Restore each damaged or missing blob from the deployment or a source, keeping its id and the damaged file."""
+    report, store = RepairReport(deployment.location, Mode.of(apply)), deployment.store
+    survey = verify_deployment(deployment, plan)
+    named = verify_deployment(Deployment.of(store), Plan(ids=ids)).problems if ids else []
+    problems = {str(problem.blob_id): problem for problem in (*named, *survey.problems)}
+    report.checked, report.errors = survey.ok + len(problems), survey.errors
     if not problems:
         return report
-    types, holders = _declared(deployment, problems)
+    index = ReferenceIndex.of(deployment.sessions, problems.__contains__)
+    types = {blob_id: {*index.declared_types(blob_id), *_stored_types(store, blob_id)} for blob_id in problems}
     lost = {BlobId(blob_id) for blob_id in problems if is_blob_id(blob_id)}
     wanted = Wanted(lost, frozenset().union(*types.values()))
     sources = [partial(by_name, store, Origin.OWN_OBJECT), *sources]
@@ -106,23 +93,17 @@ def repair(
                 report.restored.append(Restored(match.blob_id, was.status, was.detail, *found))
             del problems[match.blob_id]
     report.restored.sort(key=lambda blob: blob.blob_id)
-    report.unrecoverable += (Lost(key, was.status, was.detail, sorted(holders[key])) for key, was in problems.items())
+    report.unrecoverable += (
+        msgspec.structs.replace(was, sessions=index.sessions_of(key)) for key, was in problems.items()
+    )
     report.skipped = list(dict.fromkeys(report.skipped))
     return report
 
 
-def _declared(deployment: Deployment, problems: dict[str, Problem]) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
-    """For each id, the media types that its references and its damaged object give, and the sessions that hold it."""
-    types: dict[str, set[str]] = {blob_id: set() for blob_id in problems}
-    holders: dict[str, set[str]] = {blob_id: set() for blob_id in problems}
-    for found in deployment.sessions.references() if deployment.sessions else ():
-        if isinstance(found, Reference) and found.blob_id in problems:
-            types[found.blob_id].update(filter(None, [found.media_type]))
-            holders[found.blob_id].update(filter(None, [found.session_id]))
-    for blob_id in problems:
-        with suppress(BlobStoreError), deployment.store.open_unverified(BlobId(blob_id)) as payload:
-            types[blob_id].add(payload.media_type)
-    return types, holders
+def _stored_types(store: BlobStore, blob_id: str) -> Iterator[str]:
+    """The media type that a damaged object still gives."""
+    with suppress(BlobStoreError), store.open_unverified(BlobId(blob_id)) as payload:
+        yield payload.media_type
 
 
 def _search(searches: Iterable[tuple[Source, Wanted]], skipped: list[str]) -> Iterator[tuple[Candidate, Match]]:
@@ -153,6 +134,6 @@ def _matches(candidate: Candidate | Unread, wanted: Wanted, skipped: list[str]) 
 
 
 def _restore(store: BlobStore, writer: Writer, match: Match) -> None:
-    put_keeping_id(store, writer, match.blob_id, match.open, [match.recipe])
-    if (verdict := judge(store, match.blob_id.digest)).status is not Status.OK:
+    writer.put_copy(match.blob_id, match.open, [match.recipe])
+    if (verdict := verify_one(store, match.blob_id.digest)).status is not Status.OK:
         raise WriteFailed(f"read back, it is {verdict.status}: {verdict.detail}")

@@ -11,10 +11,9 @@ from blobkit.errors import InvalidBase64
 from blobkit.hashing.addresses import Addresses
 from blobkit.hashing.digests import Digester
 from blobkit.hashing.media import UNKNOWN, is_image, sniff_media_type
-from blobkit.hashing.payload import Payload
+from blobkit.hashing.payload import Opener, Payload
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
-from blobkit.operations.copy import Opener
 
 _JOB_DATA = ("shell-runner", "shell-result", "callback-arguments", "callback-specification.v2")
 _NO_SIGNATURE = ("text/plain", "application/json", *(f"application/vnd.meerkat.{name}+json" for name in _JOB_DATA))
@@ -91,7 +90,9 @@ class Wanted:
                 _sniffed(replace(payload, chunks=[head])),
                 Digester("image/", payload.is_text, [Recipe.META]),
             )
-            types = {payload.media_type, *self.media_types, *[sniffed] * (is_image(sniffed) or not candidate.typed)}
+            types = {payload.media_type, *self.media_types}
+            if is_image(sniffed) or not candidate.typed:
+                types.add(sniffed)
             payload = Payload(sniffed, payload.is_text, chain([head], chunks)).watched(probe.update)
             if self.guess and not candidate.typed:
                 known = Addresses.of_payload("", payload, [*types, *(_NO_SIGNATURE if sniffed == UNKNOWN else ())])

@@ -2,22 +2,19 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
 from blobkit.deployment import Deployment
 from blobkit.errors import Corrupt, NotFound, ReadFailed
-from blobkit.hashing.media import UNKNOWN
-from blobkit.hashing.payload import Payload, read_chunks
+from blobkit.hashing.payload import Payload
 from blobkit.ids import BlobId
 from blobkit.operations.repair.matching import Candidate, Origin, Wanted
 from blobkit.scan.engine import scan
 from blobkit.sessions.source import SessionSource, Unread
 from blobkit.store.base import BlobStore
 from blobkit.store.listing import StrayKind
-from blobkit.store.meerkat import MeerkatStore, file_key, guarded
-from blobkit.store.meta import MetaStore, object_key
 
 Source = Callable[[Wanted], Iterator[Candidate | Unread]]
 """Gives what is worth trying, the likeliest first. The wanted ids shrink meanwhile."""
@@ -35,30 +32,17 @@ def in_deployment(deployment: Deployment, wanted: Wanted) -> Iterator[Candidate 
 def by_name(store: BlobStore, origin: Origin, wanted: Wanted) -> Iterator[Candidate | Unread]:
     """Every file that has a wanted id's name, whatever state it is in."""
     for blob_id in sorted(wanted.ids):
-        if blob_id in wanted.ids:
-            yield Candidate(origin, store.locate(blob_id), partial(store.open_unverified, blob_id), blob_id, False)
-        if isinstance(store, MetaStore):
-            for key in (object_key(blob_id.digest), file_key(blob_id.digest)):
-                yield from _readings(store, origin, blob_id, key, wanted)
-    if isinstance(store, MeerkatStore):
-        origin = Origin.STRAY_FILE if origin is Origin.OWN_OBJECT else origin
-        for stray in (stray for page in store.pages() for stray in page.strays):
-            if stray.kind is StrayKind.UNLISTED:
-                yield Unread(store.location, stray.detail)
-            elif named := _DIGEST.search(stray.key):
-                yield from _readings(store, origin, BlobId.of(named[0]), stray.key, wanted)
-
-
-def _readings(store: MeerkatStore, origin: Origin, blob_id: BlobId, key: str, wanted: Wanted) -> Iterator[Candidate]:
-    opened = partial(store.open_envelope, blob_id, key) if ".json" in key else partial(_open_bytes, store, key)
-    if blob_id in wanted.ids:
-        yield Candidate(origin, f"{store.location}/{key}", opened, blob_id, False)
-
-
-@contextmanager
-def _open_bytes(store: MeerkatStore, key: str) -> Iterator[Payload]:
-    with closing(store.backend.open(key)) as file:
-        yield guarded(Payload(UNKNOWN, False, read_chunks(file.read)))
+        for copy in store.copies_of(blob_id):
+            if blob_id in wanted.ids:
+                yield Candidate(origin, copy.location, copy.open, blob_id, False)
+    origin = Origin.STRAY_FILE if origin is Origin.OWN_OBJECT else origin
+    for stray in store.strays():
+        if stray.kind is StrayKind.UNLISTED:
+            yield Unread(store.location, stray.detail)
+        elif (named := _DIGEST.search(stray.key)) and (blob_id := BlobId.of(named[0])) in wanted.ids:
+            yield Candidate(
+                origin, f"{store.location}/{stray.key}", partial(store.open_stray, stray, blob_id), blob_id, False
+            )
 
 
 def by_content(deployment: Deployment, origin: Origin, wanted: Wanted) -> Iterator[Candidate | Unread]:
@@ -81,7 +65,8 @@ def _worth_trying(wanted: Wanted, store: BlobStore, digests: list[str]) -> list[
     for digest in digests:
         try:
             with suppress(Corrupt, NotFound):
-                worth += [digest] * bool(wanted.matches(_stored(store, digest)))
+                if wanted.matches(_stored(store, digest)):
+                    worth.append(digest)
         except ReadFailed:
             worth.append(digest)
     return worth

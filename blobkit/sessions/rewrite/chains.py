@@ -43,10 +43,11 @@ def after_append(lineage: Record, rows: Iterable[bytes]) -> Record:
     return lineage
 
 
-def after_splice(lineage: Record, start: int, rows: Sequence[bytes]) -> Record:
-    """The lineage after `rows` took the place of as many from `start` on."""
+def after_splice(lineage: Record, start: int, stop: int, rows: Sequence[bytes]) -> Record:
+    """The lineage after `rows` took the place of those from `start` to `stop`."""
     count = lineage["row_count"]
-    return _lineage(count, _hash(f"{_ROWS}.splice", (count, start, start + len(rows), len(rows), *rows), lineage))
+    digest = _hash(f"{_ROWS}.splice", (count, start, stop, len(rows), *rows), lineage)
+    return _lineage(count - (stop - start) + len(rows), digest)
 
 
 def after_commit(rewrite_prefix: Record, commit: Record) -> Record:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import reduce
 
-from blobkit.errors import Refused
 from blobkit.sessions.history import GRAPH_FORMAT, Graph, find_wedge, is_current, well_formed
 from blobkit.sessions.rewrite import chains
 from blobkit.sessions.rewrite.edge import History, Rewrite, audited_rewrite
@@ -14,6 +13,7 @@ from blobkit.transcript.document import (
     REWRITE_PREFIX,
     Document,
     Message,
+    UnwritableVersion,
     compact,
     require_writable,
 )
@@ -46,7 +46,9 @@ def cure_document(document: Document, resolve: Resolve, *, is_stored: bool) -> C
         history = None if graph is None else _proven_history(graph)
         parent = _unwedged(document)
         cured, revision = document | {"messages": after}, None
-        audited = len(after) if is_stored else history.last_edge["commit"]["messages_after"] if history else 0
+        audited = len(after)
+        if not is_stored:
+            audited = history.last_edge["commit"]["messages_after"] if history else 0
         if parent[:audited] != after[:audited]:
             rewrite = audited_rewrite(parent[:audited], after[:audited], history, document["updated_at"])
             keys = {HISTORY_GRAPH: _extended(graph, rewrite), REWRITE_PREFIX: rewrite.edge["rewrite_prefix"]}
@@ -59,9 +61,8 @@ def require_known_envelope(document: Document) -> None:
     """Raise Blocked for a document or head of a version that is never rewritten."""
     try:
         require_writable(document)
-    except Refused as error:
-        reason, _, remedy = str(error).rpartition(": ")
-        raise Blocked(reason, remedy) from None
+    except UnwritableVersion as error:
+        raise Blocked(error.reason, error.remedy) from None
 
 
 def _proven_history(graph: Graph) -> History:

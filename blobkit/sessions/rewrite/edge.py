@@ -76,7 +76,7 @@ def audited_rewrite(
         "actor": ACTOR,
         "committed_at": now,
     }
-    result = chains.after_splice(lineage, span.start, list(map(compact, after[span])))
+    result = chains.after_splice(lineage, span.start, span.stop, list(map(compact, after[span])))
     edge = {
         "commit": commit,
         "rewrite_prefix": chains.after_commit(rewrites, commit),

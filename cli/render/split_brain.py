@@ -1,11 +1,9 @@
 """Printing how the copies of a realm differ, and what became of them."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 
-from blobkit.cli.output import counted, say
-from blobkit.operations import advice
+from blobkit.cli.render.output import capped, counted, say
 from blobkit.operations.split_brain import Divergence, SplitBrainReport, Standing
 
 _SESSIONS_SHOWN = 20
@@ -27,10 +25,8 @@ def say_split_brain(reports: Sequence[SplitBrainReport]) -> None:
 
 def _say_differences(report: SplitBrainReport) -> None:
     say(f"  Sessions: {_summary([entry.status for entry in report.sessions], report.sessions_equal)}")
-    for entry in report.sessions[:_SESSIONS_SHOWN]:
+    for entry in capped(report.sessions, _SESSIONS_SHOWN, "    "):
         say(f"    {entry.session_id}  {_words(entry.status)}")
-    if (more := len(report.sessions) - _SESSIONS_SHOWN) > 0:
-        say(f"    and {more:,} more, which --json lists")
     for label, wanted in (("Blobs", True), ("Other files", False)):
         say(f"  {label}: {_summary([e.status for e in report.files if e.file.startswith('blobs/') is wanted])}")
 
@@ -54,7 +50,5 @@ def _say_resolution(report: SplitBrainReport) -> None:
         say(f"  {'Archiving stopped' if resolution.adopted else 'Refused'}: {resolution.reason}", "red")
     if not resolution.adopted:
         say("  Sessions are never merged: those of the other copies stay in their archives. Run one of:")
-        roots = [os.path.dirname(location) for location in report.locations]
-        choices = roots if len(set(roots)) == len(roots) else report.locations
-        for choice in choices:
-            say("    " + advice.command("migrate", *choices, "--apply", "--adopt-root", choice), "cyan")
+        for choice in report.choices:
+            say(f"    {choice}", "cyan")

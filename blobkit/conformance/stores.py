@@ -22,7 +22,7 @@ from blobkit.errors import Corrupt, InvalidId, NotFound, ReadLimitExceeded, Writ
 from blobkit.hashing.payload import Payload
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
-from blobkit.scan.fast import check
+from blobkit.scan.fast import verify_batch
 from blobkit.scan.verdicts import Status
 from blobkit.store.base import BlobStore
 from blobkit.store.values import BinaryBlobPayload, BlobAddressAttestation, BlobInfo, BlobPayload, BlobRef
@@ -198,7 +198,9 @@ class BlobStoreConformance:
 
     def test_a_scan_names_each_recipe_and_size(self, store: BlobStore) -> None:
         ids = [store.put_image(_PNG, _TEXT).blob_id, store.put_bytes(_PNG, _image(2, _LARGE)).blob_id, _RAW_ID]
-        found = [(each.status, each.recipe, each.size) for each in check(store, [blob_id.digest for blob_id in ids])]
+        found = [
+            (each.status, each.recipe, each.size) for each in verify_batch(store, [blob_id.digest for blob_id in ids])
+        ]
         assert found == [
             (Status.OK, Recipe.MEERKAT, len(_DATA)),
             (Status.OK, Recipe.META, _LARGE),
@@ -221,7 +223,7 @@ class BlobStoreConformance:
             _raises(Corrupt, read, _ID)
         _raises(Corrupt, store.get_into, _ID, file := io.BytesIO())
         assert (file.getvalue(), store.exists(_ID), list(store.ids())) == (b"", True, [_ID])
-        assert check(store, [_ID.digest])[0].status is Status.CORRUPT
+        assert verify_batch(store, [_ID.digest])[0].status is Status.CORRUPT
 
     def test_a_put_heals_damage(self, store: BlobStore) -> None:
         store.put_image(_PNG, _TEXT)

@@ -2,12 +2,23 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO, TypeVar
 
 import click
+
+from blobkit.errors import without_passwords
+
+if TYPE_CHECKING:
+    from blobkit.deployment import PassedOver
+    from blobkit.reports import Report
+
+    AnyReport = TypeVar("AnyReport", bound=Report)
+
+_Item = TypeVar("_Item")
+_JSON_ITEMS_AT_ONCE = 1000
 
 
 class Exit(IntEnum):
@@ -51,7 +62,7 @@ def note(line: str, colour: str | None = None) -> None:
 
 
 def complain(message: str) -> None:
-    note(f"error: {message}", "red")
+    note(f"error: {without_passwords(message)}", "red")
 
 
 def say_next(*commands: str) -> None:
@@ -60,13 +71,49 @@ def say_next(*commands: str) -> None:
         say(f"Next: {command}", "cyan")
 
 
-def say_json(value: object) -> None:
-    """Dataclasses, enums, paths and plain values as ASCII JSON."""
+def emit(report: "AnyReport", as_json: bool, render: "Callable[[AnyReport], None]") -> None:
+    """A report as JSON, or as text that ends with the commands to run next."""
+    if as_json:
+        say_json(report)
+    else:
+        render(report)
+        say_next(*report.next_steps)
+
+
+def say_json(report: "Report") -> None:
+    """ASCII JSON, with one line for each item of a list. It is printed as it is made."""
     import json
 
-    import msgspec
+    from blobkit.reports import as_plain
 
-    sys.stdout.write(json.dumps(msgspec.to_builtins(value, enc_hook=str), indent=2) + "\n")
+    write, before = sys.stdout.write, "{"
+    for key, value in report.json_fields().items():
+        write(f"{before}\n  {json.dumps(key)}: ")
+        if isinstance(value, list) and value:
+            for start in range(0, len(value), _JSON_ITEMS_AT_ONCE):
+                items = map(json.dumps, as_plain(value[start : start + _JSON_ITEMS_AT_ONCE]))
+                write((",\n    " if start else "[\n    ") + ",\n    ".join(items))
+            write("\n  ]")
+        else:
+            write(json.dumps(as_plain(value)))
+        before = ","
+    write("\n}\n")
+
+
+def capped(items: Sequence[_Item], limit: int | None, indent: str, listed_by: str = "--json lists") -> Iterator[_Item]:
+    """The first items, to print. After them, it says how many more there are."""
+    yield from items[:limit]
+    if limit is not None and len(items) > limit:
+        say(f"{indent}and {len(items) - limit:,} more, which {listed_by}")
+
+
+def say_passed_over(passed_over: "Sequence[PassedOver]") -> None:
+    """The folders under the targets in which nothing was checked."""
+    from blobkit.deployment import Omission
+
+    for each in passed_over:
+        if each.reason is not Omission.UNSEARCHED:  # That one has been printed as an error.
+            note(f"Passed over {each}", "yellow")
 
 
 @contextmanager

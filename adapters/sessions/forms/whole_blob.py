@@ -1,0 +1,60 @@
+"""WholeBlob sessions: one document, kept under its digest, and an authority row that names it."""
+
+import hashlib
+from functools import cached_property
+from typing import ClassVar, Self
+
+from blobkit.adapters.sessions.database import BodyDigestDiffers, insert, row_of
+from blobkit.adapters.sessions.forms.row import AuthorityRow, Change
+from blobkit.sessions.rewrite.document import cure_document
+from blobkit.sessions.source import SessionForm
+from blobkit.sessions.writer import Resolve, require_reproduced
+from blobkit.transcript.document import compact
+
+BODIES = "runtime_whole_blob_bodies"
+
+
+def body_digest(body: bytes) -> str:
+    return "row-sha256:" + hashlib.sha256(body).hexdigest()
+
+
+class WholeBlobRow(AuthorityRow):
+    form = SessionForm.WHOLE_BLOB
+    token_column = "blob_sha256"
+    unfinished_runs = "runtime_whole_blob_provisional_tails"
+    schemas: ClassVar = {"runtime-store": 3}
+
+    def text(self) -> bytes:
+        return self._body
+
+    @cached_property
+    def _body(self) -> bytes:
+        digest = super().text().decode()
+        if not (
+            found := self.first(f"SELECT CAST(session_snapshot AS BLOB) FROM {BODIES} WHERE blob_sha256 = ?", digest)
+        ):
+            raise BodyDigestDiffers(f"the body {digest}, which the store's authority names, is not stored")
+        if body_digest(body := found[0] or b"") != digest:
+            raise BodyDigestDiffers(f"its body does not hash to {digest}, which the store's authority names")
+        return body
+
+    def plan(self, resolve: Resolve) -> Change | None:
+        document = self.load().document
+        if (cured := cure_document(document, resolve, is_stored=True)) is None:
+            return None
+        revision, old = self.authority()
+        require_reproduced(body_digest(compact(document)) == old, "its document's spelling")
+        body = compact(cured.document)
+        new = body_digest(body)
+
+        def write() -> None:
+            insert(self.db, BODIES, blob_sha256=new, session_snapshot=body)
+            self.advance(revision + 1, blob_sha256=new)
+            self.db.execute(f"DELETE FROM {BODIES} WHERE blob_sha256 = ?", (old,))
+
+        return Change(cured.cure, f"{revision + 1}:{new}", write, document | {"messages": cured.parent})
+
+    def restore(self, backup: Self) -> None:
+        insert(self.db, BODIES, **row_of(backup.db, BODIES, "blob_sha256", backup.authority()[1]))
+        self.db.execute(f"DELETE FROM {BODIES} WHERE blob_sha256 = ?", self.authority()[1:])
+        self.take_row(backup, self.table.name, "runtime_id", self.key)

@@ -1,0 +1,69 @@
+"""Who refers to which blob: the one index, from one pass over a deployment."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from blobkit.ids import is_blob_id
+from blobkit.sessions.source import Reference, ReferenceKind, SessionSource, Unread
+
+_WEIGHT = {kind: rank for rank, kind in enumerate(ReferenceKind)}
+
+
+def must_resolve(reference: Reference) -> bool:
+    """A model can make up a tool's argument, and only a live image's id is certain to be meant as one."""
+    if reference.kind is ReferenceKind.TOOL_ARGUMENT:
+        return False
+    return reference.kind is ReferenceKind.LIVE or is_blob_id(reference.blob_id)
+
+
+def weightiest_first(references: Iterable[Reference]) -> list[Reference]:
+    return sorted(references, key=lambda reference: _WEIGHT[reference.kind])
+
+
+def live(references: Iterable[Reference]) -> list[Reference]:
+    """Those that a fork or a model call reads."""
+    return [reference for reference in references if reference.kind is ReferenceKind.LIVE]
+
+
+@dataclass
+class ReferenceIndex:
+    """It knows every id that is referred to, and keeps the references to those that `is_wanted` takes."""
+
+    is_wanted: Callable[[str], bool] = lambda blob_id: False
+    required: dict[str, str] = field(default_factory=dict)
+    """Each id that must resolve, with one of its holders in words."""
+    optional: set[str] = field(default_factory=set)
+    """The ids of references that need not resolve."""
+    holders: dict[str, list[Reference]] = field(default_factory=dict)
+    unread: list[Unread] = field(default_factory=list)
+    """While it has any, an id that the index lacks may be referred to all the same."""
+
+    @classmethod
+    def of(cls, sessions: SessionSource | None, is_wanted: Callable[[str], bool] | None = None) -> "ReferenceIndex":
+        index = cls(is_wanted) if is_wanted else cls()
+        if sessions:
+            for found in sessions.references():
+                index.add(found)
+        return index
+
+    def add(self, found: Reference | Unread) -> None:
+        if isinstance(found, Unread):
+            self.unread.append(found)
+            return
+        blob_id = found.blob_id
+        if blob_id not in self.required:
+            if must_resolve(found):
+                self.required[blob_id] = f"session {found.session_id}" if found.session_id else found.location
+            else:
+                self.optional.add(blob_id)
+        if self.is_wanted(blob_id):
+            self.holders.setdefault(blob_id, []).append(found)
+
+    def __contains__(self, blob_id: str) -> bool:
+        return blob_id in self.required or blob_id in self.optional
+
+    def sessions_of(self, blob_id: str) -> list[str]:
+        return sorted({each.session_id for each in self.holders.get(blob_id, ()) if each.session_id})
+
+    def declared_types(self, blob_id: str) -> list[str]:
+        return list(dict.fromkeys(each.media_type for each in self.holders.get(blob_id, ()) if each.media_type))

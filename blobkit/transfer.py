@@ -1,0 +1,80 @@
+"""Writing many blobs into a store, on threads. Once its storage fails, nothing more is tried."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from threading import Event
+from typing import TypeVar
+
+from blobkit.errors import BlobStoreError, Corrupt, HalfStored, NotFound, ReadFailed, StorageFailed
+from blobkit.ids import BlobId
+from blobkit.scan.engine import Job, Part, scan
+from blobkit.scan.plan import Plan
+from blobkit.scan.pools import WRITING_THREADS
+from blobkit.scan.problems import Problem
+from blobkit.scan.verdicts import Status
+from blobkit.store.base import BlobStore
+from blobkit.store.writer import Writer
+
+_Result = TypeVar("_Result")
+_SYNC_EVERY = 4096
+
+
+class Transfer:
+    """`fault` is the failure of the destination's storage that ended it, such as a full disk."""
+
+    def __init__(self, destination: BlobStore, writer: Writer) -> None:
+        self.destination, self.writer = destination, writer
+        self.fault: StorageFailed | None = None
+        self._stopped = Event()
+
+    @contextmanager
+    def scan(self, source: BlobStore, job: Job[_Result], plan: Plan) -> Iterator[Iterator[Part[_Result]]]:
+        """The parts of a scan whose job writes. No job outlives the block."""
+        workers = plan.workers or max(WRITING_THREADS, source.concurrency, self.destination.concurrency)
+        with closing(scan(source, job, replace(plan, threads=True, workers=workers))) as parts:
+            try:
+                yield self._synced(parts)
+            except BaseException:
+                self._stopped.set()
+                raise
+
+    def _synced(self, parts: Iterable[Part[_Result]]) -> Iterator[Part[_Result]]:
+        unsynced = 0
+        for part in parts:
+            yield part
+            if (unsynced := unsynced + part.count) >= _SYNC_EVERY:
+                self.writer.sync()
+                unsynced = 0
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._stopped.is_set()
+
+    def each(self, digests: Iterable[str], put: Callable[[BlobId], _Result]) -> Iterator[_Result | Problem]:
+        """What `put` gives for each blob, or why it failed. It ends early once the transfer has stopped."""
+        for blob_id in map(BlobId.of, digests):
+            if self.is_stopped:
+                return
+            try:
+                yield put(blob_id)
+            except HalfStored as error:
+                yield Problem(blob_id, Status.MISSING, error.detail)
+            except NotFound:
+                yield Problem(blob_id, Status.ABSENT, "it is not in the store")
+            except Corrupt as error:
+                yield Problem(blob_id, Status.CORRUPT, error.detail)
+            except ReadFailed as error:
+                yield Problem(blob_id, Status.UNREADABLE, error.detail)
+            except StorageFailed as error:
+                self.fault = self.fault or error
+                self._stopped.set()
+            except BlobStoreError as error:
+                yield Problem(blob_id, Status.UNWRITTEN, str(error))
+
+
+@contextmanager
+def transfer_to(destination: BlobStore) -> Iterator[Transfer]:
+    """All that was written is durable when the block is left."""
+    with destination.writer() as writer:
+        yield Transfer(destination, writer)

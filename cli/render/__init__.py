@@ -1,0 +1,1 @@
+"""Each report as text. A renderer computes nothing that the report does not have."""
