@@ -38,7 +38,9 @@ def connect(path: Path, options: str = "mode=ro") -> sqlite3.Connection:
     """A connection that begins no transaction by itself. With `mode=ro` or `mode=rw` it never creates the file."""
     if not stat.S_ISREG(path.stat().st_mode):
         raise OSError(f"{path} is not a regular file")
-    return sqlite3.connect(f"{path.absolute().as_uri()}?{options}", BUSY_SECONDS, isolation_level=None, uri=True)
+    return sqlite3.connect(
+        f"{path.absolute().as_uri()}?{options}", timeout=BUSY_SECONDS, isolation_level=None, uri=True
+    )
 
 
 @contextmanager
