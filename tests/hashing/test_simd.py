@@ -96,6 +96,34 @@ def test_without_the_extra_the_engine_is_openssl():
     assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("with OpenSSL\n")
 
 
+def test_where_executable_memory_is_forbidden_the_engine_is_openssl():
+    program = """if True:
+        import ctypes, sys
+        PR_SET_MDWE, REFUSE_EXEC_GAIN = 65, 1  # What systemd's MemoryDenyWriteExecute sets.
+        if sys.platform != "linux" or ctypes.CDLL(None).prctl(PR_SET_MDWE, REFUSE_EXEC_GAIN, 0, 0, 0):
+            sys.exit(77)
+        from blobkit.cli.main import main
+        main(["--version"])
+    """
+    result = subprocess.run([sys.executable, "-c", program], text=True, capture_output=True)
+    if result.returncode == 77:
+        pytest.skip("this kernel has no PR_SET_MDWE")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.endswith("with OpenSSL\n")
+
+
+def test_with_only_a_wide_kernel_a_lone_stream_goes_to_openssl():
+    engine, runs = compiled(KERNELS[0]), []
+    ((kernel, run),) = engine._kernels
+    engine._kernels = [(kernel, lambda places: runs.append(places) or run(places))]
+    assert_hashes(engine, [bytes(1000)])
+    assert not runs
+    assert len(list(engine.hash_all(io.BytesIO(bytes(1000)) for _ in range(kernel.width + 1)))) == kernel.width + 1
+    assert len(runs) == 1
+    assert_hashes(engine, [bytes(1000), b"x" * 1000])
+    assert len(runs) == 3
+
+
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     """The one cached file, and a list that grows with each compile."""

@@ -23,7 +23,11 @@ def cpu_features() -> set[str]:
 
 
 def address_of(generator: str, width: int, features: frozenset[str]) -> int:
-    """The entry point of one of `kernels`' functions, compiled to use only these features."""
+    """The entry point of one of `kernels`' functions, compiled to use only these features.
+
+    Raises OSError where the system forbids new executable memory, as LLVM would give an address that cannot be run.
+    """
+    binding.check_jit_execution()
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     flags = ",".join(f"+{name}" for name in sorted(features))

@@ -5,6 +5,7 @@ import hashlib
 import io
 import struct
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, Generic, NamedTuple
 
 from blobkit.hashing import codec
@@ -76,10 +77,14 @@ class _Lane(Generic[AnyStream]):
 
 
 class Lanes:
-    """An engine over kernels, the widest first. Threads may share it, and it hashes without the GIL."""
+    """An engine over kernels, the widest first. Threads may share it, and it hashes without the GIL.
+
+    One lane of a wide kernel is slower than OpenSSL, which gets a lone stream unless there is a kernel for one.
+    """
 
     def __init__(self, name: str, kernels: Sequence[Kernel], check_features: frozenset[str] = frozenset()) -> None:
         self.name = name
+        self._fewest = 1 if kernels[-1].width == 1 else 2
         self._idle: list[_Lane[Any]] = []
         entry = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_void_p)
         self._kernels = [(kernel, entry(jit.address_of(*kernel[:3]))) for kernel in kernels]
@@ -96,11 +101,13 @@ class Lanes:
         waiting, widest = iter(streams), self._kernels[0][0].width
         busy: list[_Lane[AnyStream]] = []
         while True:
-            while len(busy) < widest and (stream := next(waiting, None)) is not None:
+            fresh = list(islice(waiting, widest - len(busy)))
+            if not busy and len(fresh) < self._fewest:
+                yield from OpenSSL().hash_all(fresh)
+                return
+            for stream in fresh:
                 busy.append(self._idle_lane())
                 busy[-1].start(stream)
-            if not busy:
-                return
             for lane in self._until_some_end(busy):
                 busy.remove(lane)
                 result = lane.stream, lane.hexdigest()
@@ -109,8 +116,10 @@ class Lanes:
 
     def hash_each(self, messages: Sequence[bytes]) -> list[str]:
         lengths = list(map(len, messages))
-        kernel, run = self._kernel_for(sum(lengths) // max([1, *lengths]))
-        return hash_packed(run, kernel.width, messages) if messages else []
+        if (streams := sum(lengths) // max([1, *lengths])) < self._fewest:
+            return OpenSSL().hash_each(messages)
+        kernel, run = self._kernel_for(streams)
+        return hash_packed(run, kernel.width, messages)
 
     def _kernel_for(self, streams: int) -> tuple[Kernel, Run]:
         return next((each for each in self._kernels if streams >= each[0].worth), self._kernels[-1])
