@@ -1,6 +1,7 @@
 """A Dask cluster as an executor for scans."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import ExitStack, contextmanager
@@ -41,6 +42,7 @@ def dask_executor(address: str, *, timeout: float = 10) -> Iterator[Executor]:
         for worker, version in client.run(_version, on_error="return").items():
             if version != __version__ and not isinstance(version, OSError):  # A worker may be leaving just now.
                 raise BadInput(f"the Dask worker at {worker} needs blobkit {__version__} installed")
+        client.run(_forget_keys, on_error="ignore")
         try:
             yield client.get_executor(pure=False, retries=2)
         except KilledWorker:
@@ -53,3 +55,11 @@ def dask_executor(address: str, *, timeout: float = 10) -> Iterator[Executor]:
 
 def _version() -> str:
     return __version__
+
+
+def _forget_keys() -> None:
+    """A worker outlives many runs, and each run looks up its AWS credentials anew."""
+    if "boto3" in sys.modules:
+        from blobkit.adapters.backends.s3.clients import forget_clients
+
+        forget_clients()

@@ -1,5 +1,6 @@
 """A real Dask scheduler with worker processes, all on loopback."""
 
+import os
 import sys
 from contextlib import ExitStack
 from subprocess import DEVNULL
@@ -7,6 +8,7 @@ from subprocess import DEVNULL
 import pytest
 from distributed import Client, LocalCluster
 from support import content_id, flip, image, plant
+from support.s3_fixtures import key_program
 from support.servers import free_port, running
 
 from blobkit import BadInput
@@ -67,6 +69,28 @@ def test_a_cancelled_task_makes_the_run_incomplete(dask):
         future = executor.submit(sleep, 0.3)
         executor.shutdown(wait=False)
         future.result()
+
+
+def test_each_run_looks_up_the_workers_keys_anew(cli, tmp_path, dask, stored, proxy):
+    def set_environment(variables):
+        before = dict(os.environ)
+        os.environ.clear()
+        os.environ.update(variables)
+        return before
+
+    url = stored("meerkat", image())
+    (tmp_path / "config").write_text("[default]\n" + key_program(tmp_path / "keys"))
+    keyless = {name: value for name, value in os.environ.items() if "ACCESS_KEY" not in name}
+    with Client(dask[0], set_as_default=False) as client:
+        before, _ = client.run(set_environment, keyless | {"AWS_CONFIG_FILE": str(tmp_path / "config")}).values()
+        try:
+            for key in ("old", "rotated"):
+                key_program(tmp_path / "keys", key)
+                proxy.reset()
+                cli("verify", url, "--shard", "1/32", "--scheduler", dask[0])
+                assert proxy.access_keys() == {"dummy", key}  # The command's, and the workers'.
+        finally:
+            client.run(set_environment, before)
 
 
 def test_a_worker_that_is_killed_midway_changes_nothing_in_the_report(cli, tmp_path, dask, files, on_moto, proxy):

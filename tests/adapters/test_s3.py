@@ -103,7 +103,9 @@ def test_damage_is_found_as_on_a_folder_and_set_aside_by_a_repair(cli, tmp_path,
     assert flipped.read_bytes() in [on_minio.get(key) for key in on_minio.listed() if ".corrupt-" in key]
 
 
-def test_a_blob_larger_than_a_part_goes_up_in_parts_and_comes_back(on_minio):
+@pytest.mark.parametrize("checksums", ["when_required", "when_supported"])
+def test_a_blob_larger_than_a_part_goes_up_in_parts_and_comes_back(on_minio, monkeypatch, checksums):
+    monkeypatch.setenv("AWS_REQUEST_CHECKSUM_CALCULATION", checksums)
     store, data = open_store(on_minio.url), image(3, 11 << 20)
     blob_id = store.put_bytes("image/png", data).blob_id
     key = f"{on_minio.prefix}/objects/{raw_id(data)[7:]}.bin"
@@ -213,21 +215,24 @@ def test_a_bad_url_is_refused_without_showing_a_password(cli, arguments, cause):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"AWS_SECRET_ACCESS_KEY": "hunter2"}, "does not accept the AWS credentials"),
-        ({"AWS_SESSION_TOKEN": "hunter2\r\nx"}, "line break"),
-        ({"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}, "no AWS credentials"),
+        ({"AWS_SECRET_ACCESS_KEY": ""}, "missing: AWS_SECRET_ACCESS_KEY"),
         ({"AWS_PROFILE": "absent"}, "(absent) could not be found"),
         ({"AWS_ENDPOINT_URL": "http://key:hunter2@127.0.0.1:1"}, "without credentials"),
-        ({"AWS_ENDPOINT_URL": "http://127.0.0.1:1"}, "cannot be reached"),
         ({"AWS_MAX_ATTEMPTS": "many"}, "AWS configuration"),
     ],
 )
-def test_a_bad_configuration_is_named_without_showing_a_secret(cli, on_minio, monkeypatch, changes, cause):
-    for name, value in ({"AWS_MAX_ATTEMPTS": "1"} | changes).items():
+def test_a_bad_configuration_is_named_without_showing_a_secret(cli, on_moto, monkeypatch, changes, cause):
+    for name, value in changes.items():
         monkeypatch.setenv(name, value)
-    output = cli("verify", on_minio.url, status=2).output
+    output = cli("verify", on_moto.url, status=2).output
     assert cause in output
     assert "hunter2" not in output
+
+
+def test_a_state_directory_that_was_uploaded_whole_gets_the_url_of_its_blobs(cli, written, on_moto):
+    on_moto.upload(written("meta-0.9.7-upgraded"))
+    assert f"{on_moto.url}/blobs" in cli("verify", on_moto.url, status=2).stderr
+    assert cli("verify", f"{on_moto.url}/blobs", "--json").json["ok"] > 0
 
 
 def test_a_profile_gives_both_clients_their_keys_and_server(tmp_path, on_minio, monkeypatch):

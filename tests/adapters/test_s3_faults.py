@@ -5,7 +5,7 @@ import threading
 import time
 
 import pytest
-from support import content_id, image, plant, raw_id
+from support import content_id, image, raw_id
 from support.faulty_s3 import edited, refusal, reset, truncated, truncated_without_length
 
 from blobkit import DeleteFailed, ReadFailed, WriteFailed
@@ -29,17 +29,6 @@ FAULTS = {
 }
 
 
-@pytest.fixture
-def stored(tmp_path, on_moto):
-    def store(layout, *images):
-        for data in images:
-            plant(tmp_path / "blobs", layout, content_id(data), data)
-        on_moto.upload(tmp_path / "blobs")
-        return on_moto.url
-
-    return store
-
-
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize(("layout", "suffix"), [("meerkat", "json"), ("meta", "bin"), ("meta", "json")])
 def test_a_read_that_keeps_failing_is_unreadable(cli, proxy, stored, fault, layout, suffix):
@@ -52,6 +41,25 @@ def test_a_read_that_keeps_failing_is_unreadable(cli, proxy, stored, fault, layo
     assert "dummy-secret" not in result.output
     assert len(proxy.seen(pattern)) <= 11
     assert not proxy.seen("^(PUT|POST|DELETE)")
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (refusal(400, "KMS.DisabledException"), "the KMS key cannot be used (HTTP 400 KMS.DisabledException)"),
+        (refusal(403, "AccessDenied", "dummy-secret is not authorized to perform: kms:Decrypt"), "needs kms:Decrypt"),
+        (refusal(400, "XAmzContentSHA256Mismatch"), "(HTTP 400 XAmzContentSHA256Mismatch)"),
+        (refusal(400, "key=dummy-secret"), "(HTTP 400)"),
+    ],
+    ids=["kms-disabled", "kms-denied", "digits", "no-code"],
+)
+def test_a_refusal_is_named_by_its_code_and_never_blamed_on_another_permission(cli, proxy, stored, fault, cause):
+    url = stored("meerkat", SMALL)
+    proxy.spoil(r"GET .*\.json", fault)
+    output = cli("verify", url, status=3).output
+    assert cause in output
+    assert "s3:ListBucket" not in output
+    assert "dummy-secret" not in output
 
 
 @pytest.mark.parametrize("fault", ["throttled", "reset", "truncated"])

@@ -3,6 +3,7 @@
 import math
 import re
 import socket
+import ssl
 import struct
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -24,9 +25,22 @@ class Answer:
 # A fault takes a function that asks the real server, and gives an Answer, or None to reset the connection.
 
 
+def answering(status, text):
+    return lambda _: Answer(status, {"content-length": len(text.encode())}, text.encode())
+
+
 def refusal(status, code, message=""):
-    body = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>".encode() if code else b""
-    return lambda _: Answer(status, {"content-length": len(body)}, body)
+    return answering(status, f"<Error><Code>{code}</Code><Message>{message}</Message></Error>" if code else "")
+
+
+def after(event):
+    """No fault of the server's: `event` is called, and the request goes through."""
+
+    def fault(forward):
+        event()
+        return forward()
+
+    return fault
 
 
 def reset(_):
@@ -85,7 +99,13 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = serve
 
     def handle(self):
-        with suppress(ConnectionError):
+        try:
+            if isinstance(self.connection, ssl.SSLSocket):
+                self.connection.do_handshake()
+        except OSError as error:
+            self.server.failed_handshakes.append(error)
+            return
+        with suppress(ConnectionError, ssl.SSLError):
             super().handle()
 
 
@@ -93,7 +113,7 @@ class _Proxy(ThreadingHTTPServer):
     request_queue_size = 128
 
     def reset(self):
-        self.requests, self._rules = [], []
+        self.requests, self.failed_handshakes, self._rules = [], [], []
 
     def spoil(self, pattern, fault, times=math.inf):
         """Apply a fault to the requests whose "METHOD /path?query" has the pattern."""
@@ -106,15 +126,25 @@ class _Proxy(ThreadingHTTPServer):
                 return rule[1]
         return lambda forward: forward()
 
+    def access_keys(self):
+        """The ids of the keys that signed the requests."""
+        return {re.search(r"Credential=([^/]+)", headers["authorization"])[1] for _, headers in self.requests}
+
     def seen(self, pattern):
         """The headers of each request that has the pattern."""
         return [headers for line, headers in self.requests if re.search(pattern, line)]
 
 
 @contextmanager
-def faulty_proxy(upstream):
+def faulty_proxy(upstream, certificate=None):
+    """With `certificate`, a PEM file that has its key too, it speaks HTTPS."""
     proxy = _Proxy(("127.0.0.1", 0), _Handler)
     proxy.upstream = upstream.removeprefix("http://")
     proxy.reset()
-    with serving(proxy) as proxy.url:
+    if certificate:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate)
+        proxy.socket = context.wrap_socket(proxy.socket, server_side=True, do_handshake_on_connect=False)
+    with serving(proxy) as url:
+        proxy.url = url.replace("http:", "https:") if certificate else url
         yield proxy

@@ -1,5 +1,6 @@
 """Fixtures for S3 and for outside tools. A test module names this one in `pytest_plugins`."""
 
+import json
 import os
 import shutil
 import time
@@ -8,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from support import servers
+from support import content_id, plant, servers
 from support.faulty_s3 import faulty_proxy
 
 
@@ -76,6 +77,36 @@ def on_moto(request):
 @pytest.fixture
 def on_minio(request):
     return prefix_on(request, "minio")
+
+
+@pytest.fixture
+def stored(tmp_path, on_moto):
+    """Puts images under their content ids on `on_moto`, and gives its URL."""
+
+    def store(layout, *images):
+        for data in images:
+            plant(tmp_path / "blobs", layout, content_id(data), data)
+        on_moto.upload(tmp_path / "blobs")
+        return on_moto.url
+
+    return store
+
+
+@pytest.fixture
+def profile(tmp_path, monkeypatch):
+    """Takes the keys out of the environment. It gives a function that writes the default profile."""
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "aws-config"))
+    return lambda *lines: (tmp_path / "aws-config").write_text("\n".join(["[default]", *lines]))
+
+
+def key_program(path, key="dummy", **more):
+    """Writes a credential_process, and gives the profile's line for it."""
+    answer = json.dumps({"Version": 1, "AccessKeyId": key, "SecretAccessKey": "dummy-secret", **more})
+    path.write_text(f"#!/bin/sh\necho '{answer}'\n")
+    path.chmod(0o700)
+    return f"credential_process = {path}"
 
 
 @pytest.fixture(scope="session")

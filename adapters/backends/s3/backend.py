@@ -1,5 +1,6 @@
 """The backend port on `s3://bucket/prefix`."""
 
+import errno
 import os
 import re
 import threading
@@ -14,7 +15,7 @@ from blobkit.adapters.backends.s3.listing import Walk, folder_names
 from blobkit.adapters.backends.s3.pace import CONCURRENCY
 from blobkit.adapters.backends.s3.reading import Download, Skim
 from blobkit.adapters.backends.s3.writing import PART, Upload
-from blobkit.errors import BadTarget, faults_as
+from blobkit.errors import BadTarget, ReadFailed, describe
 from blobkit.store.backend import Skimmed, copy_into, skimmed
 from blobkit.store.listing import SHARD_NAMES
 
@@ -37,7 +38,10 @@ class S3Backend:
 
     @classmethod
     def from_url(cls, url: str, endpoint_url: str | None = None) -> Self:
-        """The prefix is taken as written, as `aws s3` takes it. Raises BadTarget, which never quotes a password."""
+        """The prefix is taken as written, as `aws s3` takes it. No error quotes a password.
+
+        Raises BadTarget for a bad URL or configuration, and ReadFailed if there are no credentials to be had.
+        """
         bucket, _, prefix = url.partition("://")[2].partition("/")
         if "@" in bucket or (":" in bucket and "@" in prefix):
             raise BadTarget("an s3:// URL holds no credentials: use AWS_PROFILE, or AWS_ACCESS_KEY_ID and its secret")
@@ -46,9 +50,12 @@ class S3Backend:
         if not prefix.isprintable():
             raise BadTarget(f"{url} has a character in its prefix that cannot be printed")
         backend = cls(bucket, prefix, _checked(endpoint_url))
-        with faults_as(BadTarget):
+        try:
             # The endpoint that the configuration gives is pinned, so that every worker reads the same server.
             backend._endpoint = _checked(backend._clients.endpoint)
+        except OSError as error:
+            kind = BadTarget if error.errno == errno.EINVAL else ReadFailed
+            raise kind(describe(error)) from None
         return backend
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -57,18 +64,15 @@ class S3Backend:
     @property
     def _clients(self) -> Clients:
         if self._built is None or self._built.process != os.getpid():
-            try:
-                with as_os_errors(self.location, "list"):
-                    self._built = clients_for(self._endpoint)
-            except ValueError:
-                raise BadTarget("the AWS configuration has a bad endpoint URL, number or credential_process") from None
+            with as_os_errors(self.location, "list"):
+                self._built = clients_for(self._endpoint)
         return self._built
 
     def open(self, key: str) -> Download:
         return Download(self._clients, self._bucket, self._prefix + key)
 
     def skim(self, key: str) -> Skimmed:
-        return skimmed(Skim(self._clients, self._bucket, self._prefix + key))
+        return skimmed(Skim(self._clients.bulk(self._bucket), self._bucket, self._prefix + key))
 
     def names(self, folder: str, start: str = "", stop: str | None = None) -> Iterator[str]:
         if not folder:

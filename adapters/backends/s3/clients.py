@@ -1,11 +1,11 @@
 """The clients of one process, built from the usual AWS configuration."""
 
 import os
-import sys
-import threading
+import re
+from collections.abc import Hashable
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -13,47 +13,66 @@ from urllib.parse import urlsplit
 import boto3
 import botocore.session
 from botocore.config import Config
+from botocore.configprovider import ConfiguredEndpointProvider
 from botocore.exceptions import ClientError
+from botocore.httpsession import get_cert_path
 from botocore.utils import parse_timestamp
 
+from blobkit.adapters.backends.s3.bulk import Bulk
+from blobkit.adapters.backends.s3.faults import NoCredentials, configuration_faults, credential_faults
 from blobkit.adapters.backends.s3.pace import CONCURRENCY, Pace
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
     from obstore.store import S3Store
 
-_AWS_HOSTS = (".amazonaws.com", ".amazonaws.com.cn", ".api.aws")
+# Machines and load balancers that AWS rents out have names in its domains too, and may run any server.
+_AWS_S3_HOST = re.compile(r"(?!.*\.elb\.)(.+\.)?s3([.-].+)?\.(amazonaws\.(com|com\.cn|eu)|api\.aws)\.?")
+_SETTINGS_FILES = {"AWS_CONFIG_FILE": "~/.aws/config", "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials"}
 _CONNECT_SECONDS, _READ_SECONDS = 10, 60
 _ATTEMPTS = 5
-_CREDENTIAL_LIFE = timedelta(minutes=9)  # botocore hands out none with less than ten minutes left.
-
-# obstore's threads do not survive a fork, and a request in the child would wait for them for ever.
-_forks_after_obstore: list[bool] = []
-os.register_at_fork(after_in_child=lambda: _forks_after_obstore.append("obstore" in sys.modules))
+_CREDENTIAL_LIFE = timedelta(minutes=9)  # How long obstore may keep what botocore hands it.
 
 
 class Clients:
-    """Threads share it. `endpoint` is None on AWS itself."""
+    """Threads share it. `endpoint` is None unless the caller or the configuration names a server."""
 
     def __init__(self, endpoint: str | None) -> None:
         self.process, self.pace = os.getpid(), Pace()
-        self._lock = threading.Lock()
-        self._bulk: dict[str, S3Store | None] = {}
+        self._bulk: dict[str, Bulk] = {}
+        self._answered_at: dict[str, str] = {}
         self._core = botocore.session.get_session()
         self._core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_timestamp)
-        self._session = boto3.Session(botocore_session=self._core)
-        self.plain = self._client(endpoint, on_aws=endpoint is None)
-        url = self.plain.meta.endpoint_url
-        self.endpoint = None if endpoint is None and (urlsplit(url).hostname or "").endswith(_AWS_HOSTS) else url
-        if self.endpoint and endpoint is None:
-            self.plain = self._client(url, on_aws=False)
+        if region := os.environ.get("AWS_REGION"):  # As in the AWS CLI. botocore reads only AWS_DEFAULT_REGION.
+            self._core.set_config_variable("region", region)
+        with configuration_faults():
+            self.endpoint = endpoint or self._configured_endpoint()
+            self._load_credentials()
+            self.plain = self._client()
 
-    def _client(self, endpoint: str | None, *, on_aws: bool) -> "S3Client":
-        # Some other servers reject the checksums that botocore adds unasked, and one stored their framing.
+    def _configured_endpoint(self) -> str | None:
+        if self._core.get_config_variable("ignore_configured_endpoint_urls"):
+            return None
+        provider = ConfiguredEndpointProvider(self._core.full_config, self._core.get_scoped_config(), "s3")
+        endpoint: str | None = provider.provide()
+        return endpoint
+
+    def _load_credentials(self) -> None:
+        """botocore renews them inside any request, where their faults would pass for the object's."""
+        with credential_faults():
+            credentials: Any = self._core.get_credentials()
+        if credentials is None:
+            raise NoCredentials("no AWS credentials were found: set AWS_PROFILE, or AWS_ACCESS_KEY_ID and its secret")
+        credentials.get_frozen_credentials = credential_faults()(credentials.get_frozen_credentials)
+
+    def _client(self) -> "S3Client":
+        # Object Lock needs the checksums that botocore adds unasked. Some other servers reject or store them.
+        on_aws = self.endpoint is None or _AWS_S3_HOST.fullmatch(urlsplit(self.endpoint).hostname or "")
         checksums: dict[str, Any] = {
-            name: self._chosen(name) or ("when_supported" if on_aws else "when_required")
+            name: (self._chosen(name) or ("when_supported" if on_aws else "when_required")).lower()
             for name in ("request_checksum_calculation", "response_checksum_validation")
         }
+        self.sends_checksums = checksums["request_checksum_calculation"] == "when_supported"
         retries: Any = {
             "mode": self._chosen("retry_mode") or "standard",
             "total_max_attempts": self._core.get_config_variable("max_attempts") or _ATTEMPTS,
@@ -65,37 +84,34 @@ class Clients:
             read_timeout=_READ_SECONDS,
             **checksums,
         )
-        return self._session.client("s3", endpoint_url=endpoint, config=config)
+        client = boto3.Session(botocore_session=self._core).client("s3", endpoint_url=self.endpoint, config=config)
+        client.meta.events.register("after-call.s3.HeadBucket", self._note_address)
+        return client
 
     def _chosen(self, setting: str) -> str | None:
         """What the user set, without botocore's default."""
         return os.environ.get(f"AWS_{setting.upper()}") or self._core.get_scoped_config().get(setting)
 
-    def bulk(self, bucket: str) -> "S3Store | None":
-        """obstore's client for a bucket, or None if this configuration allows none."""
+    def bulk(self, bucket: str) -> Bulk:
         if bucket not in self._bulk:
-            with self._lock:
-                if bucket not in self._bulk:
-                    found = None
-                    with suppress(Exception):  # The plain client then reads, and names any fault that matters.
-                        found = None if any(_forks_after_obstore) else self._bulk_client(bucket)
-                    self._bulk[bucket] = found
+            self._bulk.setdefault(bucket, Bulk(bucket, partial(self._bulk_client, bucket)))
         return self._bulk[bucket]
 
     def _bulk_client(self, bucket: str) -> "S3Store":
-        """It takes its address, region and credentials from boto3, and leaves retries to it."""
+        """It takes its address, region, certificates and credentials from boto3, and leaves retries to it."""
         from obstore.auth.boto3 import Boto3CredentialProvider
         from obstore.store import S3Store
 
-        address = self.plain.generate_presigned_url("get_object", {"Bucket": bucket, "Key": "-"}).partition("/-?")[0]
+        address, region = self._locate(bucket)
         options: Any = {
             "allow_http": address.startswith("http:"),
             "connect_timeout": timedelta(seconds=_CONNECT_SECONDS),
             "read_timeout": timedelta(seconds=_READ_SECONDS),
             "timeout": timedelta(days=1),
         }
-        if bundle := self._core.get_config_variable("ca_bundle"):
-            options["root_certificate"] = Path(bundle).read_bytes()
+        if address.startswith("https:"):
+            bundle = self._core.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
+            options["root_certificate"] = Path(str(bundle or get_cert_path(True))).read_bytes()
         # obstore reads the environment itself, and would let this variable override the address that it is given.
         override: Any = {"aws_endpoint_url_s3": address} if "AWS_ENDPOINT_URL_S3" in os.environ else None
         return S3Store(
@@ -103,19 +119,22 @@ class Clients:
             config=override,
             endpoint=address,
             virtual_hosted_style_request=True,  # The address has the bucket in it, in its host or in its path.
-            region=self._region(bucket),
+            region=region,
             client_options=options,
             retry_config={"max_retries": 0},
             credential_provider=Boto3CredentialProvider(self._core, ttl=_CREDENTIAL_LIFE),
         )
 
-    def _region(self, bucket: str) -> str:
-        """AWS names a bucket's region even when it denies the request."""
+    def _locate(self, bucket: str) -> tuple[str, str]:
+        """Where boto3 finds a bucket after any redirect, and its region, which AWS names even in a denial."""
         try:
-            answer = self.plain.head_bucket(Bucket=bucket)["ResponseMetadata"]["HTTPHeaders"]
+            headers = self.plain.head_bucket(Bucket=bucket)["ResponseMetadata"]["HTTPHeaders"]
         except ClientError as error:
-            answer = error.response["ResponseMetadata"]["HTTPHeaders"]
-        return answer.get("x-amz-bucket-region") or self.plain.meta.region_name
+            headers = error.response["ResponseMetadata"]["HTTPHeaders"]
+        return self._answered_at[bucket], headers.get("x-amz-bucket-region") or self.plain.meta.region_name
+
+    def _note_address(self, http_response: Any, context: dict[str, Any], **_: object) -> None:
+        self._answered_at[context["s3_redirect"]["bucket"]] = http_response.url.rstrip("/")
 
 
 def _timestamp(text: str) -> datetime:
@@ -127,11 +146,24 @@ def _timestamp(text: str) -> datetime:
 
 
 def clients_for(endpoint: str | None) -> Clients:
-    """One for each process, endpoint and AWS environment, however many backends a worker is sent."""
-    environment = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
-    return _cached(os.getpid(), endpoint, environment)
+    """One for each process and endpoint, however many backends a worker is sent, until the settings change."""
+    environment = frozenset(item for item in os.environ.items() if item[0].startswith(("AWS_", "REQUESTS_CA_")))
+    files = tuple(_stamp(os.environ.get(variable, default)) for variable, default in _SETTINGS_FILES.items())
+    return _cached(os.getpid(), endpoint, (environment, files))
+
+
+def forget_clients() -> None:
+    """Backends that have no clients yet will look up their credentials anew, wherever those come from."""
+    _cached.cache_clear()
+
+
+def _stamp(path: str) -> Hashable:
+    with suppress(OSError):
+        status = os.stat(os.path.expanduser(path))
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
 
 
 @lru_cache(maxsize=16)
-def _cached(process: int, endpoint: str | None, environment: frozenset[tuple[str, str]]) -> Clients:
+def _cached(process: int, endpoint: str | None, settings: Hashable) -> Clients:
     return Clients(endpoint)

@@ -1,6 +1,7 @@
 """boto3's errors as the backend port's. No text of a server or of an HTTP client is passed on: it may quote a key."""
 
 import errno
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -29,7 +30,6 @@ _ANSWERS: dict[str | int, tuple[int, str]] = {
     503: _THROTTLED,
 }
 _FAILURES: list[tuple[type[Exception] | tuple[type[Exception], ...], str]] = [
-    (boto.NoCredentialsError, "no AWS credentials were found: set AWS_PROFILE, or AWS_ACCESS_KEY_ID and its secret"),
     (boto.SSLError, "the TLS handshake failed: for a private certificate, set AWS_CA_BUNDLE"),
     (boto.ProxyConnectionError, "the proxy cannot be reached"),
     (boto.ConnectionError, "the server cannot be reached"),
@@ -38,14 +38,10 @@ _FAILURES: list[tuple[type[Exception] | tuple[type[Exception], ...], str]] = [
     (boto.HTTPClientError, "the request could not be sent: look for a line break in the AWS credentials"),
     (ResponseParserError, "the answer is not S3's"),
 ]
-_QUOTABLE = (
-    boto.ProfileNotFound,
-    boto.PartialCredentialsError,
-    boto.ConfigParseError,
-    boto.InvalidRegionError,
-    boto.SSOError,
-    boto.TokenRetrievalError,
-)
+_CODE = re.compile(r"[A-Za-z][A-Za-z0-9.]{0,63}")
+_KMS_ACTION = re.compile(r"kms:(Decrypt|GenerateDataKey)")
+_BAD_SETTINGS = boto.ProfileNotFound, boto.PartialCredentialsError, boto.ConfigParseError, boto.InvalidRegionError
+_SSO_FAULTS = boto.SSOError, boto.TokenRetrievalError
 NEEDS = {
     "read": "reading needs s3:GetObject, and without s3:ListBucket an absent key is denied too",
     "list": "listing needs s3:ListBucket",
@@ -54,19 +50,94 @@ NEEDS = {
 }
 
 
+class BadConfiguration(Exception):
+    """AWS settings with which no later attempt can do better. Its text holds no secret."""
+
+
+class NoCredentials(Exception):
+    """Credentials could not be found or renewed. Its text holds no secret."""
+
+
 @contextmanager
 def as_os_errors(url: str, action: str) -> Iterator[None]:
-    """Raise the block's boto3 errors as OSErrors that name `url`. `action` is a key of NEEDS."""
+    """Raise whatever a block of boto3 calls raises as an OSError that names `url`. `action` is a key of NEEDS.
+
+    Only the server's NoSuchKey becomes FileNotFoundError, and only a bad configuration has EINVAL.
+    """
     try:
         yield
+    except BadConfiguration as error:
+        raise OSError(errno.EINVAL, str(error), url) from None
+    except NoCredentials as error:
+        raise OSError(errno.EACCES, str(error), url) from None
     except boto.ClientError as error:
-        code = error.response.get("Error", {}).get("Code", "")
-        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-        number, text = _ANSWERS.get(code) or _ANSWERS.get(status) or (errno.EIO, "the server failed or refused")
-        advice = f"; {NEEDS[action]}" if status == 403 and code not in _ANSWERS else ""
-        answer = f"{status} {code}" if code.isalpha() else status
-        raise OSError(number, f"{text} (HTTP {answer}){advice}", url) from None
-    except (boto.BotoCoreError, ResponseParserError) as error:
-        other = str(error) if isinstance(error, _QUOTABLE) else f"the AWS client failed ({type(error).__name__})"
-        text = next((text for kind, text in _FAILURES if isinstance(error, kind)), other)
-        raise OSError(errno.EIO, text, url) from None
+        raise OSError(*_refusal(error, action), url) from None
+    except Exception as error:
+        raise OSError(errno.EIO, _failure(error), url) from None
+
+
+@contextmanager
+def configuration_faults() -> Iterator[None]:
+    """Around what reads settings and asks no server."""
+    try:
+        yield
+    except _BAD_SETTINGS as error:
+        raise BadConfiguration(str(error)) from None
+    except (ValueError, boto.BotoCoreError) as error:
+        kind = type(error).__name__
+        raise BadConfiguration(f"the AWS configuration has a bad endpoint URL, number or setting ({kind})") from None
+
+
+@contextmanager
+def credential_faults() -> Iterator[None]:
+    """Around what finds or renews credentials. It opens files, runs programs and asks other servers than S3."""
+    try:
+        yield
+    except (*_BAD_SETTINGS, boto.InvalidConfigError, boto.InfiniteLoopConfigError):
+        raise
+    except Exception as error:
+        raise NoCredentials(f"the AWS credentials could not be loaded: {_credential_fault(error)}") from None
+
+
+def _credential_fault(error: Exception) -> str:
+    if isinstance(error, boto.ClientError):
+        return f"{error.operation_name} was refused ({_answer(error)})"
+    if isinstance(error, _SSO_FAULTS):
+        return str(error)
+    if isinstance(error, boto.CredentialRetrievalError):
+        return f"the {error.kwargs['provider']} provider failed"
+    if isinstance(error, OSError) and error.filename:  # The name may be the NAME=secret that starts a command.
+        return f"credential_process or a token file cannot be opened ({error.strerror})"
+    if isinstance(error, RuntimeError) and "expired" in str(error):
+        return "they have expired, and their source has no newer ones"
+    if isinstance(error, ValueError):
+        return "their source gave something that cannot be parsed"
+    return _failure(error)
+
+
+def _failure(error: Exception) -> str:
+    other = f"the AWS client failed ({type(error).__name__})"
+    return next((text for kind, text in _FAILURES if isinstance(error, kind)), other)
+
+
+def _refusal(error: boto.ClientError, action: str) -> tuple[int, str]:
+    status, code = _status_and_code(error)
+    if code.startswith("KMS."):
+        return errno.EIO, f"the KMS key cannot be used ({_answer(error)})"
+    number, text = _ANSWERS.get(code) or _ANSWERS.get(status) or (errno.EIO, "the server failed or refused")
+    text = f"{text} ({_answer(error)})"
+    if status != 403 or code in _ANSWERS:
+        return number, text
+    if denied := _KMS_ACTION.search(error.response.get("Error", {}).get("Message") or ""):
+        return number, f"{text}; this needs {denied[0]} on the KMS key"
+    return number, f"{text}; {NEEDS[action]}"
+
+
+def _status_and_code(error: boto.ClientError) -> tuple[int, str]:
+    code = error.response.get("Error", {}).get("Code") or ""
+    return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0), code if _CODE.fullmatch(code) else ""
+
+
+def _answer(error: boto.ClientError) -> str:
+    status, code = _status_and_code(error)
+    return f"HTTP {status} {code}".rstrip()

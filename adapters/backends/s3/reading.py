@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from blobkit.adapters.backends.s3.bulk import Bulk, bulk_fault
 from blobkit.adapters.backends.s3.clients import Clients
 from blobkit.adapters.backends.s3.faults import CUT_OFF, as_os_errors
 from blobkit.hashing.payload import CHUNK
@@ -86,19 +87,19 @@ class Download(_Pieces):
         return sent == (self._version, self.size - self._received, part)
 
     def _next(self) -> bytes:
-        with as_os_errors(self._url, "read"):
-            while True:
+        while True:
+            with as_os_errors(self._url, "read"):
                 try:
                     return self._body.read(None if self.size <= _WHOLE and not self._received else CHUNK)
                 except CUT_OFF:
                     self._body.close()
                     if not self._retries or not self._version or self._received == self.size:
                         raise
-                self._retries -= 1
-                try:
-                    self._body = self._request()
-                except FileNotFoundError:
-                    raise OSError(errno.ESTALE, "it was removed while it was being read", self._url) from None
+            self._retries -= 1
+            try:
+                self._body = self._request()
+            except FileNotFoundError:
+                raise OSError(errno.ESTALE, "it was removed while it was being read", self._url) from None
 
     def close(self) -> None:
         self._body.close()
@@ -107,29 +108,19 @@ class Download(_Pieces):
 class Skim(_Pieces):
     """A read through obstore, which costs a sixth of the CPU. It is tried once, and its faults say nothing."""
 
-    def __init__(self, clients: Clients, bucket: str, key: str) -> None:
+    def __init__(self, bulk: Bulk, bucket: str, key: str) -> None:
         super().__init__(bucket, key)
-        if (store := clients.bulk(bucket)) is None:
-            raise OSError("there is no bulk client")
-        self._pieces: Iterator[Any]
-        with clients.pace:
-            try:
-                answer = store.get(key)
-                about = answer.meta
-                self.size, self.modified = about["size"], about["last_modified"].timestamp()
-                self._pieces = iter([answer.bytes()] if self.size <= _WHOLE else answer.stream(_WHOLE))
-            except Exception as error:
-                raise _failed(error) from None
+        with bulk.request() as store:
+            answer = store.get(key)
+            about = answer.meta
+            self.size, self.modified = about["size"], about["last_modified"].timestamp()
+            self._pieces: Iterator[Any] = iter([answer.bytes()] if self.size <= _WHOLE else answer.stream(_WHOLE))
 
     def _next(self) -> Any:
         try:
             return next(self._pieces, b"")
         except Exception as error:
-            raise _failed(error) from None
+            raise bulk_fault(error) from None
 
     def close(self) -> None:
         self._pieces = iter(())
-
-
-def _failed(error: Exception) -> OSError:
-    return OSError(errno.ENOENT if isinstance(error, FileNotFoundError) else errno.EIO, "a bulk read failed")

@@ -44,10 +44,16 @@ class Upload:
     def _in_parts(self, part_size: int, key: str) -> None:
         """Not s3transfer's, which gives up after one failed abort."""
         self._spool.seek(0)
-        call = partial(self._call, key=key, UploadId=self._call("create_multipart_upload", key)["UploadId"])
+        # An upload whose parts carry checksums must declare them at its start, and repeat them at its end.
+        checksum = {"ChecksumAlgorithm": "CRC32"} if self._clients.sends_checksums else {}
+        call = partial(self._call, key=key, UploadId=self._call("create_multipart_upload", key, **checksum)["UploadId"])
 
         def send(part: tuple[int, bytes]) -> dict[str, object]:
-            return {"PartNumber": part[0], "ETag": call("upload_part", PartNumber=part[0], Body=part[1])["ETag"]}
+            answer = call("upload_part", PartNumber=part[0], Body=part[1], **checksum)
+            receipt = {"PartNumber": part[0], "ETag": answer["ETag"]}
+            if checksum and "ChecksumCRC32" in answer:
+                receipt["ChecksumCRC32"] = answer["ChecksumCRC32"]
+            return receipt
 
         try:
             # Leaving the pool waits for the parts in flight, so none can land after the abort.
