@@ -94,8 +94,9 @@ def open_deployments(targets: AnyTargets = None, *, roots_suffice: bool = False,
         except BadInput as error:
             found.errors.append(str(error))
         except (OSError, ReadFailed, Incomplete) as error:
+            name = without_passwords(_name_of(target))
             detail = error.strerror if isinstance(error, OSError) and error.strerror else describe(error)
-            found.passed_over.append(PassedOver(without_passwords(_name_of(target)), Omission.UNSEARCHED, detail))
+            found.passed_over.append(PassedOver(name, Omission.UNSEARCHED, detail.removeprefix(f"{name}: ")))
     opened = _distinct(found.deployments)
     found.roots = list({os.path.realpath(root): root for root in found.roots}.values())
     found.passed_over = list(dict.fromkeys(found.passed_over))

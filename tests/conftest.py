@@ -3,12 +3,14 @@
 import json
 import os
 import tarfile
+from datetime import datetime
 
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 from support import DATA
 
+import blobkit
 from blobkit.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -47,6 +49,9 @@ def cli(tmp_path, monkeypatch):
         assert result.exit_code == status, result.output
         if "--json" in arguments and result.stdout:
             result.json = json.loads(result.stdout)
+            if isinstance(result.json, dict) and "messages" not in list(result.json)[:3]:  # A session is no report.
+                assert result.json.pop("blobkit_version") == blobkit.__version__
+                assert datetime.fromisoformat(result.json.pop("started_at")).tzinfo
         return result
 
     return run

@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
-from support import EXPECTED, GIF, JPEG, b64, content_id, flip, image, plant, raw_id, timeless, tree
+from support import EXPECTED, GIF, JPEG, b64, content_id, flip, image, plant, raw_id, tree
 from support.stored import block, change_body, document, file_realm, insert, session_of, sql, text, user
 
 from blobkit.adapters import open_deployment
@@ -179,7 +179,7 @@ def test_an_image_that_many_sessions_hold_goes_through_the_gates_once(cli, tmp_p
 
 def test_worker_processes_give_the_same_report(cli, written):
     folder = written(NEW)
-    one, two = (timeless(cli("doctor", folder, "--json", "--workers", count).json) for count in (1, 2))
+    one, two = (cli("doctor", folder, "--json", "--workers", count).json for count in (1, 2))
     assert one == two
 
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import EXPECTED, b64, content_id, flip, raw_id, timeless, tree
+from support import EXPECTED, b64, content_id, flip, raw_id, tree
 from support.transcripts import IMAGES, everywhere, inline, plant_images, save
 
 from blobkit import hydrate
@@ -35,7 +35,7 @@ def test_what_a_model_call_sends_is_inlined_and_the_rest_is_kept(cli, session, t
     for holder, each in zip([first, second["results"][0], third["blocks"][0]], IMAGES, strict=False):
         holder["content"] = [inline(*each)]
     assert run(cli).stdout == json.dumps(expected, separators=(",", ":")) + "\n"
-    assert timeless(run(cli, "-o", "copy.json", "--json").json) == {
+    assert (run(cli, "-o", "copy.json", "--json").json) == {
         "path": "copy.json",
         "inlined": 3,
         "placeholders": [],

@@ -5,7 +5,7 @@ import shlex
 import time
 
 import pytest
-from support import aged, content_id, flip, image, plant, timeless, tree
+from support import aged, content_id, flip, image, plant, tree
 from support.mishaps import each_outcome, failing, killed
 from support.realms import held, locked, pngs, realm
 
@@ -76,7 +76,7 @@ def test_it_looks_where_rkat_looks_and_deletes_only_with_apply(cli, tmp_path):
         touch(path)
     before = tree(tmp_path)
     report = cli("prune", "project ?#", "--json").json
-    assert list(timeless(report)) == ["mode", "swept_roots", "older_than_days", "artifacts", "errors"]
+    assert list(report) == ["mode", "swept_roots", "older_than_days", "artifacts", "errors"]
     assert (report["mode"], report["swept_roots"], tree(tmp_path)) == ("dry_run", [str(root)], before)
     first = {"path": str(doomed[-1].parent), "kind": "backup-artifact", "bytes": 5, "action": "would-delete"}
     assert report["artifacts"][0] == first | {"age_days": (int(time.time()) - 1000000000) // 86400}

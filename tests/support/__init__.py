@@ -77,9 +77,3 @@ def aged(folder):
     for path in [folder, *Path(folder).rglob("*")]:
         os.utime(path, (1_000_000_000, 1_000_000_000), follow_symlinks=False)
     return folder
-
-
-def timeless(report):
-    """A JSON report, less the keys that every report has."""
-    assert report.keys() >= {"blobkit_version", "started_at"}
-    return {key: value for key, value in report.items() if key not in ("blobkit_version", "started_at")}

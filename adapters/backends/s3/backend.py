@@ -1,5 +1,6 @@
 """The backend port on `s3://bucket/prefix`."""
 
+import errno
 import os
 import re
 import threading
@@ -8,18 +9,18 @@ from contextlib import contextmanager, suppress
 from tempfile import SpooledTemporaryFile
 from typing import Any, Self
 
+from blobkit.adapters.backends import checked_endpoint
 from blobkit.adapters.backends.s3.clients import Clients, clients_for
 from blobkit.adapters.backends.s3.faults import as_os_errors
 from blobkit.adapters.backends.s3.listing import Walk, folder_names
 from blobkit.adapters.backends.s3.pace import CONCURRENCY
 from blobkit.adapters.backends.s3.reading import Download, Skim
 from blobkit.adapters.backends.s3.writing import PART, Upload
-from blobkit.errors import BadTarget, faults_as
+from blobkit.errors import BadTarget, ReadFailed, describe
 from blobkit.store.backend import Backend, Skimmed, skimmed
 from blobkit.store.listing import SHARD_NAMES
 
 _BUCKET = re.compile(r"[A-Za-z0-9._-]{1,255}")
-_ENDPOINT = re.compile(r"https?://([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?(/[^\s@?#]*)?")
 
 
 class S3Backend(Backend):
@@ -36,7 +37,10 @@ class S3Backend(Backend):
 
     @classmethod
     def from_url(cls, url: str, endpoint_url: str | None = None) -> Self:
-        """The prefix is taken as written, as `aws s3` takes it. Raises BadTarget, which never quotes a password."""
+        """The prefix is taken as written, as `aws s3` takes it. No error quotes a password.
+
+        Raises BadTarget for a bad URL or configuration, and ReadFailed if there are no credentials to be had.
+        """
         bucket, _, prefix = url.partition("://")[2].partition("/")
         if "@" in bucket or (":" in bucket and "@" in prefix):
             raise BadTarget("an s3:// URL holds no credentials: use AWS_PROFILE, or AWS_ACCESS_KEY_ID and its secret")
@@ -44,10 +48,13 @@ class S3Backend(Backend):
             raise BadTarget(f"{url} names no bucket: write s3://BUCKET/PREFIX, and give a server with --endpoint-url")
         if not prefix.isprintable():
             raise BadTarget(f"{url} has a character in its prefix that cannot be printed")
-        backend = cls(bucket, prefix, _checked(endpoint_url))
-        with faults_as(BadTarget):
+        backend = cls(bucket, prefix, checked_endpoint(endpoint_url))
+        try:
             # The endpoint that the configuration gives is pinned, so that every worker reads the same server.
-            backend._endpoint = _checked(backend._clients.endpoint)
+            backend._endpoint = checked_endpoint(backend._clients.endpoint)
+        except OSError as error:
+            kind = BadTarget if error.errno == errno.EINVAL else ReadFailed
+            raise kind(describe(error)) from None
         return backend
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -56,18 +63,15 @@ class S3Backend(Backend):
     @property
     def _clients(self) -> Clients:
         if self._built is None or self._built.process != os.getpid():
-            try:
-                with as_os_errors(self.location, "list"):
-                    self._built = clients_for(self._endpoint)
-            except ValueError:
-                raise BadTarget("the AWS configuration has a bad endpoint URL, number or credential_process") from None
+            with as_os_errors(self.location, "list"):
+                self._built = clients_for(self._endpoint)
         return self._built
 
     def open(self, key: str) -> Download:
         return Download(self._clients, self._bucket, self._prefix + key)
 
     def skim(self, key: str) -> Skimmed:
-        return skimmed(Skim(self._clients, self._bucket, self._prefix + key))
+        return skimmed(Skim(self._clients.bulk(self._bucket), self._bucket, self._prefix + key))
 
     def names(self, folder: str, start: str = "", stop: str | None = None) -> Iterator[str]:
         if not folder:
@@ -94,9 +98,3 @@ class S3Backend(Backend):
         """One request for each key: some servers refuse the checksum that a batch must carry."""
         with suppress(FileNotFoundError), as_os_errors(f"{self.location}/{key}", "delete"):
             self._clients.plain.delete_object(Bucket=self._bucket, Key=self._prefix + key)
-
-
-def _checked(endpoint: str | None) -> str | None:
-    if endpoint is not None and not _ENDPOINT.fullmatch(endpoint):
-        raise BadTarget("an S3 endpoint is http://HOST[:PORT] or https://HOST[:PORT], without credentials or a query")
-    return endpoint
