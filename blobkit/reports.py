@@ -39,8 +39,9 @@ class Report:
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints, as plain values."""
-        plain: dict[str, Any] = as_plain(self.json_fields())
-        return plain
+        import json
+
+        return dict(json.loads(json.dumps(as_plain(self.json_fields()))))
 
 
 def as_plain(value: object) -> Any:

@@ -41,12 +41,12 @@ def _sealed_environment(tmp_path_factory):
 
 @pytest.fixture
 def cli(tmp_path, monkeypatch):
-    """Runs a command in `tmp_path`. It fails on a traceback, or on another exit status than `status`."""
+    """Runs a command in `tmp_path`. It fails on a traceback, or on another exit status than `status`, if given."""
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, status=0, input=None):
         result = CliRunner().invoke(main, list(map(str, arguments)), input=input, catch_exceptions=False)
-        assert result.exit_code == status, result.output
+        assert status in (None, result.exit_code), result.output
         if "--json" in arguments and result.stdout:
             result.json = json.loads(result.stdout)
             if isinstance(result.json, dict) and "messages" not in list(result.json)[:3]:  # A session is no report.

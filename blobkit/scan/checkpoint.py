@@ -53,7 +53,7 @@ def tally_store(store: BlobStore, plan: Plan, checkpoint: Checkpoint | None = No
     rest = replace(plan, shards=range(run.next_shard, plan.shards.stop), seed=run.seed)
     unfinished, saved, stopped = Tally(), 0.0, None
     try:
-        for part in scan(store, tally, rest) if rest.shards else ():
+        for part in scan(store, tally, rest):
             unfinished.add(part.result)
             unfinished.add_strays(part.strays)
             if part.finished is not None:

@@ -118,6 +118,8 @@ def _timed_size(store: BlobStore, digest: str) -> tuple[int, float]:
 def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Generator[Part[Result], None, None]:
     """Run a job over a store's blobs, in id order and bounded memory. Raises ReadFailed if it cannot be listed."""
     plan = plan or Plan()
+    if not plan.shards:
+        return
     if plan.executor and store.concurrency > 1 and plan.ids is None:
         yield from _by_shard(store, job, plan, plan.executor)
         return

@@ -11,6 +11,12 @@ pytest_plugins = ["support.s3_fixtures"]
 NAME = "mobkit-0.8.40"
 SESSION, ALICE = next(iter(EXPECTED[NAME].items()))
 LEGACY, TWIN = (part.split()[-1] for part in ALICE["strict_fork"].split(","))
+ENTRY_POINTS = """
+[blobkit.stores]
+dict = support.custom_store:open_url
+[blobkit.backends]
+shelf = support.custom_backend:open_url
+"""
 
 
 @pytest.fixture
@@ -19,7 +25,7 @@ def plugin(tmp_path, monkeypatch):
     info = tmp_path / "site" / "dictstore-1.0.dist-info"
     info.mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: dictstore\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text("[blobkit.stores]\ndict = support.custom_store:open_url\n")
+    (info / "entry_points.txt").write_text(ENTRY_POINTS)
     monkeypatch.syspath_prepend(info.parent)
     monkeypatch.setattr(custom_store, "STORES", {})
     return "dict://images"
@@ -38,6 +44,12 @@ def test_the_blob_commands_reach_a_store_through_its_entry_point(cli, tmp_path, 
     assert cli("manifest", "check", "m.parquet", "--json", status=1).json["corrupt"] == 1
     cli("repair", plugin, "--from", "folder", "--apply")
     assert cli("verify", plugin, "--json").json["ok"] == 1
+
+
+@pytest.mark.parametrize("layout", ["meerkat", "meta"])
+def test_a_backend_of_ones_own_gets_both_layouts(cli, written, plugin, layout):
+    cli("copy", written(NAME), url := f"shelf://{layout}", "--layout", layout)
+    assert (cli("verify", url, "--json").json["ok"], open_store(url).layout) == (9, layout)
 
 
 def test_a_scheme_that_nothing_serves_is_named(cli):

@@ -31,7 +31,7 @@ def world(page, written, tmp_path, monkeypatch):
     shutil.copytree(state / "blobs", tmp_path / "backup/blobs")
     for root in "ab":
         written("realms-0.9.8-sqlite").parent.rename(tmp_path / root)
-    if page.name == "repair.md":
+    if page.name in ("repair.md", "prune.md", "split-brain.md"):
         os.utime(next(state.glob("blobs/meta/528c*")), (1, 1))
         next(state.glob("blobs/objects/528c*")).unlink()
         archive = shutil.copytree(tmp_path / "b/demo", tmp_path / "b/demo.pre-0.9.8-1790000000.split-brain")

@@ -5,6 +5,7 @@ from unittest import SkipTest
 
 import pytest
 from support import b64, image
+from support.custom_backend import DictBackend
 from support.custom_store import DictStore
 
 from blobkit import BlobAddressAttestation, Corrupt, Payload
@@ -106,6 +107,12 @@ class TestEveryBackend(BackendConformance):
 
         location = {"local": tmp_path, "memory": "memory://"}.get(request.param)
         return open_store(location or prefix_on(request, request.param).url).backend
+
+
+class TestCustomBackend(BackendConformance):
+    @pytest.fixture
+    def backend(self):
+        return DictBackend()
 
 
 class ListsBackwards(MemoryBackend):
