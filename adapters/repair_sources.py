@@ -2,22 +2,22 @@
 
 import glob
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Unpack
 
 from blobkit.adapters.backends import url_scheme
 from blobkit.adapters.disk import is_file, is_folder, status_of
-from blobkit.adapters.formats.image_files import files_under
 from blobkit.adapters.targets import Target, Where, listed_targets, open_deployment
+from blobkit.copies import Find, Source
 from blobkit.deployment import Deployment
 from blobkit.errors import BadInput, BadTarget, file_faults
 from blobkit.ids import BlobId, pasted_digest
 from blobkit.operations import repair as operation
-from blobkit.operations.advice import command, flags
+from blobkit.operations.advice import command, flags, placeholders
 from blobkit.operations.repair import RepairReport
-from blobkit.operations.repair.sources import Source, in_deployment
+from blobkit.operations.repair.sources import all_of
 from blobkit.scan.plan import Plan
 from blobkit.store.base import BlobStore
 
@@ -39,6 +39,8 @@ def repair(
     deployment = open_deployment(target, **where)
     given: list[Target | Source] = [*listed_targets(sources)]  # type: ignore[arg-type]
     opened = [each if callable(each) else open_source(each, endpoint_url=where.get("endpoint_url")) for each in given]
+    if deployment.home is None and deployment.store.is_persistent and os.path.isabs(deployment.store.location):
+        opened.append(partial(_files_under, Path(deployment.store.location)))  # A lone store's folder may hold more.
     report = operation.repair(deployment, opened, list(map(_whole_id, ids)), plan or Plan(), apply=apply)
     again = [
         "repair",
@@ -52,6 +54,8 @@ def repair(
         report.next_steps.append(command(*again, "--apply"))
     elif report.restored and not report.unrecoverable:
         report.next_steps.append(command("doctor" if deployment.sessions else "verify", deployment))
+    if report.breaks_sessions and deployment.session_writer:
+        report.next_steps.append(placeholders(deployment))
     return report
 
 
@@ -65,10 +69,17 @@ def _whole_id(text: str) -> BlobId:
 def open_source(location: Target, *, endpoint_url: str | None = None) -> Source:
     """A source for `repair`. Raises BadTarget if there is nothing at the location. It is only ever read."""
     if isinstance(location, Deployment | BlobStore) or url_scheme(location):
-        return partial(in_deployment, open_deployment(location, endpoint_url=endpoint_url))
+        return partial(all_of, open_deployment(location, endpoint_url=endpoint_url))
     path = Path(os.path.abspath(location))
     if not os.fspath(location) or not status_of(path):
         raise BadTarget(f"{os.fspath(location)}: no such file or folder")
     if not (is_folder(path) or is_file(path)):
         raise BadTarget(f"{os.fspath(location)} is no regular file or folder: save it to a file first")
-    return partial(files_under, path)
+    return partial(_files_under, path)
+
+
+def _files_under(path: Path) -> Iterator[Find]:
+    """A sound store needs no reader of archives or databases."""
+    from blobkit.adapters.formats.image_files import files_under
+
+    return files_under(path)

@@ -1,10 +1,12 @@
 """The home port: the folder that holds a deployment's own files, and plain records of what is in it."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
+from blobkit.copies import Find
 from blobkit.sessions.source import Unread
 
 LEASE_SECONDS = 30
@@ -154,6 +156,9 @@ class Home(Protocol):
 
     def digests(self) -> RealmDigests:
         """It raises nothing: what cannot be read is `unknown`, with an error."""
+
+    def contents(self) -> Iterator[Find]:
+        """All in the folder that may be a blob's bytes, each with its place. It raises nothing, and writes nothing."""
 
     def archive(self, purpose: str) -> tuple[str, list[str]]:
         """Rename the folder in place and make it read-only. What fails after the rename is returned, not raised."""

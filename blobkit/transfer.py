@@ -1,6 +1,6 @@
 """Writing many blobs into a store, on threads. Once its storage fails, nothing more is tried."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from threading import Event
@@ -10,7 +10,7 @@ from blobkit.errors import BlobStoreError, Corrupt, HalfStored, NotFound, ReadFa
 from blobkit.ids import BlobId
 from blobkit.scan.engine import Job, Part, scan
 from blobkit.scan.plan import Plan
-from blobkit.scan.pools import WRITING_THREADS
+from blobkit.scan.pools import WRITING_THREADS, in_order, thread_pool
 from blobkit.scan.problems import Problem
 from blobkit.scan.verdicts import Status
 from blobkit.store.base import BlobStore
@@ -18,6 +18,7 @@ from blobkit.store.writer import Writer
 
 _Result = TypeVar("_Result")
 _SYNC_EVERY = 4096
+_BATCH = 32
 
 
 class Transfer:
@@ -38,6 +39,20 @@ class Transfer:
             except BaseException:
                 self._stopped.set()
                 raise
+
+    def run(self, job: Callable[[list[str]], _Result], digests: list[str], sizes: Collection[int]) -> list[_Result]:
+        """What a job that writes gives for each batch of some blobs that are in no one store. `sizes` are theirs."""
+        workers = max(WRITING_THREADS, self.destination.concurrency)
+        step = min(_BATCH, len(digests) // workers + 1)
+        batches = [digests[start : start + step] for start in range(0, len(digests), step)]
+        with thread_pool(workers, sizes) as pool:
+            try:
+                results = list(in_order(pool if len(batches) > 1 else None, job, batches, len(batches)))
+            except BaseException:
+                self._stopped.set()
+                raise
+        self.writer.sync()
+        return results
 
     def _synced(self, parts: Iterable[Part[_Result]]) -> Iterator[Part[_Result]]:
         unsynced = 0

@@ -1,96 +1,94 @@
-"""What `repair --from` takes: stores, deployments, archives, a continuity mirror, image files and folders of them."""
+"""All below a path that may hold a blob's bytes: stores, deployments, databases, archives and loose files."""
 
-import codecs
 import os
+import re
+import stat
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
-import msgspec
-
-from blobkit.adapters.disk import is_file, is_folder
-from blobkit.adapters.home.layout import home_at
+from blobkit.adapters.backends.local import LocalBackend
+from blobkit.adapters.disk import names_in, status_of
+from blobkit.adapters.formats.file_contents import File, in_file
+from blobkit.adapters.home.layout import BLOBS, GARBAGE, SQLITE_SIBLINGS, home_at
 from blobkit.adapters.search import is_store
-from blobkit.adapters.targets import LOCAL_STORE, open_deployment
-from blobkit.errors import BlobkitError, InvalidBase64, describe
-from blobkit.hashing.files import open_file
-from blobkit.hashing.media import UNKNOWN
-from blobkit.operations.repair.matching import Candidate, Origin, Wanted
-from blobkit.operations.repair.sources import embedded, in_deployment
+from blobkit.adapters.sessions.inline import in_database
+from blobkit.adapters.targets import LOCAL_STORE
+from blobkit.copies import Find, Hidden, Origin, OtherStore, Place, Searched, is_secret
+from blobkit.errors import BlobkitError, describe
 from blobkit.sessions.source import Unread
-from blobkit.transcript.document import SIZE_LIMIT
+from blobkit.store.layouts import layout_store
 
-_MIRROR, _MIRROR_ROW = "blobs.jsonl", b'{"blob_id"'
-_HEAD = 8192
-_Found = Iterator[Candidate | Unread]
-
-
-def files_under(top: Path, wanted: Wanted) -> _Found:
-    """Everything below a path, each folder once even where links loop."""
-    pending, seen = [top], set()
-    while pending:
-        path = pending.pop()
-        try:
-            if is_file(path):
-                yield from _in_file(path)
-            elif is_folder(path) and (real := os.path.realpath(path)) not in seen:
-                seen.add(real)
-                if home_at(path):
-                    yield from in_deployment(open_deployment(path), wanted)
-                    continue
-                if has_blobs := is_store(path):
-                    yield from in_deployment(open_deployment(path), wanted)
-                children = sorted(filter(_is_searched, path.iterdir()), reverse=True)
-                pending += (child for child in children if child.is_file() or not has_blobs)
-        except (BlobkitError, OSError) as error:
-            yield Unread(str(path), getattr(error, "strerror", None) or describe(error))
+_STORE_FOLDER = re.compile(r"objects|meta|[0-9a-f]{2}")
+_SEARCHED_THOUGH_HIDDEN = (".rkat", ".event-log-head", ".sequence", LOCAL_STORE)
 
 
-def _is_searched(path: Path) -> bool:
-    """Keys and tokens live in hidden folders and under these names, and are never opened."""
-    name = path.name.lower()
-    return name in (".rkat", LOCAL_STORE) or not name.startswith((".", "credentials"))
+def files_under(top: Path) -> Iterator[Find]:
+    """Each folder is read once, even where links loop. What cannot be read is named."""
+    walk = _Walk()
+    yield from walk.all_from(top)
+    if counts := ", ".join(f"{kind} ({count:,})" for kind, count in sorted(walk.counts.items())):
+        yield Searched(str(top), counts)
 
 
-def _in_file(path: Path) -> _Found:
-    with open(path, "rb") as file:
-        text = file.read(_HEAD).removeprefix(codecs.BOM_UTF8).lstrip()
-    if path.name == _MIRROR or text.startswith(_MIRROR_ROW):
-        yield from _in_mirror(path)
-        return
-    yield Candidate(Origin.FILE, str(path), partial(open_file, path), typed=False)
-    if text.startswith(b"{") and path.stat().st_size <= SIZE_LIMIT:
-        with suppress(ValueError, RecursionError):
-            yield from embedded(_parse(path.read_bytes()), Origin.FILE, str(path))
-    elif _is_saved_base64(path):
-        yield Candidate(Origin.FILE, str(path), partial(open_file, path, base64=True), typed=False)
+class _Walk:
+    def __init__(self) -> None:
+        self.counts = Counter[str]()
+        self._pending: list[Path] = []
+        self._seen: set[str] = set()
+        self._homes: set[Path] = set()
+        self._stores: set[Path] = set()
+        self._live: set[Path] = set()
 
+    def all_from(self, top: Path) -> Iterator[Find]:
+        self._pending.append(top)
+        while self._pending:
+            path = self._pending.pop()
+            try:
+                yield from self._visit(path, is_named=path is top)
+            except FileNotFoundError:  # A running deployment's temporary files come and go.
+                continue
+            except (BlobkitError, OSError) as error:
+                yield Unread(str(path), getattr(error, "strerror", None) or describe(error))
 
-def _is_saved_base64(path: Path) -> bool:
-    """Only a known signature or a data URL shows that text was meant to be decoded."""
-    with suppress(InvalidBase64), open_file(path, base64=True) as payload:
-        return payload.media_type != UNKNOWN
-    return False
+    def _visit(self, path: Path, is_named: bool) -> Iterator[Find]:
+        """Closing a file drops the process's locks on it. So only SQLite opens a live database, and none an empty file."""
+        if path in self._live:
+            self.counts["databases"] += 1
+            yield from in_database(path, is_live=True)
+            return
+        if (status := status_of(path)) is None:
+            return
+        is_hidden = path.name.startswith(".") and path.name not in _SEARCHED_THOUGH_HIDDEN and not is_named
+        if stat.S_ISDIR(status.st_mode):
+            if is_hidden:
+                yield Hidden(str(path))
+            else:
+                yield from self._in_folder(path)
+        elif stat.S_ISREG(status.st_mode) and status.st_size and not is_hidden:
+            self.counts["files"] += 1
+            origin = Origin.FILE if self._homes.isdisjoint(path.parents) else Origin.INLINE
+            yield from in_file(File(Place(str(path)), status.st_size, origin))
 
+    def _in_folder(self, folder: Path) -> Iterator[Find]:
+        if (real := os.path.realpath(folder)) in self._seen:
+            return
+        self._seen.add(real)
+        if folder.parent in self._stores and _STORE_FOLDER.fullmatch(folder.name):
+            with os.scandir(folder) as entries:  # The store itself gives these files.
+                self._add(folder, sorted(entry.name for entry in entries if entry.is_dir()))
+            return
+        self._add(folder, sorted(names_in(folder), key=lambda name: name != BLOBS))  # The likeliest first.
+        if home := home_at(folder):
+            self._homes.add(folder)
+            self._live.update(home.databases())
+        elif is_store(folder):
+            origin = Origin.SET_ASIDE if GARBAGE in folder.parts[-3:] else Origin.STORE
+            found = OtherStore(origin, layout_store(LocalBackend(str(folder))))
+            self._stores.add(folder)
+            yield found
 
-def _in_mirror(path: Path) -> _Found:
-    with open(path, "rb") as file:
-        for number, line in enumerate(iter(partial(file.readline, SIZE_LIMIT + 1), b""), 1):
-            where = f"{path}:{number}"
-            if len(line) > SIZE_LIMIT:
-                yield Unread(where, f"the line is over the limit of {SIZE_LIMIT >> 20} MiB, so the rest was not read")
-                return
-            if line.removeprefix(codecs.BOM_UTF8).strip():
-                try:
-                    rows = list(embedded(_parse(line), Origin.MIRROR, where))
-                except (ValueError, RecursionError) as error:
-                    yield Unread(where, f"not a row of UTF-8 JSON: {error}")
-                else:
-                    yield from rows
-                    if not rows:
-                        yield Unread(where, "the row has no media_type and data")
-
-
-def _parse(data: bytes) -> object:
-    return msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8))
+    def _add(self, folder: Path, names: list[str]) -> None:
+        """SQLite reads a database's siblings with it."""
+        siblings = {name + suffix for name in names for suffix in SQLITE_SIBLINGS}
+        self._pending += (folder / name for name in reversed(names) if name not in siblings and not is_secret(name))

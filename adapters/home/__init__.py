@@ -1,11 +1,13 @@
 """A realm or a Meta state directory on a disk: the home port. What a method needs is imported when it is called."""
 
 import os
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from blobkit.adapters.disk import permissions_of
 from blobkit.adapters.home.layout import HomeFolder
+from blobkit.copies import Find
 from blobkit.home import DefaultRoot, Generation, RealmDigests
 
 
@@ -42,6 +44,11 @@ class DiskHome:
         from blobkit.adapters.home.digests import realm_digests
 
         return realm_digests(self.folder)
+
+    def contents(self) -> Iterator[Find]:
+        from blobkit.adapters.formats.image_files import files_under
+
+        return files_under(self.folder.path)
 
     def archive(self, purpose: str) -> tuple[str, list[str]]:
         from blobkit.adapters.home.artifacts import archive

@@ -15,6 +15,8 @@ from blobkit.deployment import DeploymentKind
 from blobkit.home import DefaultRoot
 
 BLOBS, BACKUPS, SESSION_FILES = "blobs", "blobkit-backups", "sessions_jsonl"
+GARBAGE = "blobkit-garbage"
+"""Each folder in it is a blob store of what one run has set aside."""
 REALM_MANIFEST = "realm_manifest.json"
 UPGRADE_JOURNAL, FIRST_BOOT = "storage-migrate-native.journal.json", "storage-migrate-native.first-boot.json"
 ADOPTION = "meta-adoption.json"

@@ -60,15 +60,15 @@ def connect(path: Path, options: str = "mode=ro") -> sqlite3.Connection:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[sqlite3.Connection]:
+def reading(path: Path, *, is_live: bool = True) -> Iterator[sqlite3.Connection]:
     """One consistent view of a database and its WAL, which is never checkpointed. Writers go on beside it.
 
     SQLite makes `-wal` and `-shm` files to read. Where it may not, the database is read as it lies, or from a private
-    copy if its WAL has data. Leaving the block then raises if it has changed.
+    copy if its WAL has data. Leaving the block then raises if it has changed. So is any that is not `is_live`.
     """
     real = path.resolve()
     before = _state(real)
-    shares_locks = _may_add_files(real) or (before.wal_size > 0 and os.path.exists(f"{real}-shm"))
+    shares_locks = (is_live and _may_add_files(real)) or (before.wal_size > 0 and os.path.exists(f"{real}-shm"))
     with ExitStack() as stack:
         if shares_locks:
             db = connect(path)
@@ -106,12 +106,12 @@ def _private_copy(database: Path) -> Iterator[Path]:
 
 
 def from_database(
-    path: Path, read: Callable[[sqlite3.Connection], Iterable[_Item | Unread]]
+    path: Path, read: Callable[[sqlite3.Connection], Iterable[_Item | Unread]], *, is_live: bool = True
 ) -> Generator[_Item | Unread, None, bool]:
     """What `read` finds, and whether it got to the end. Faults come last, once the view is known to have held."""
     faults: list[Unread] = []
     try:
-        with reading(path) as db:
+        with reading(path, is_live=is_live) as db:
             for item in read(db):
                 if isinstance(item, Unread):
                     faults.append(item)

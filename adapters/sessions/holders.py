@@ -47,6 +47,7 @@ _HOLDERS = (
 _UNFINISHED_RUNS = _Holder(
     "runtime_whole_blob_provisional_tails", "session_snapshot", Kind.OTHER, "session_id", "session_id"
 )
+JSON_COLUMNS = tuple((holder.table, holder.column) for holder in _HOLDERS)
 _CANDIDATES = f"{_UNFINISHED_RUNS.table} JOIN runtime_whole_blob_bodies ON blob_sha256 = candidate_blob_sha256"
 
 

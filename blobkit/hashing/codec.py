@@ -1,6 +1,7 @@
 """Base64 that is exactly as strict as Rust's, whole or in pieces of any size."""
 
 import re
+from collections.abc import Iterable, Iterator
 
 import pybase64
 
@@ -9,6 +10,7 @@ from blobkit.errors import InvalidBase64
 Buffer = bytes | bytearray | memoryview
 ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 encode = pybase64.b64encode
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
 def encoded_size(size: int) -> int:
@@ -88,3 +90,17 @@ class Decoder(_Regrouper):
 
     def finish(self) -> bytes:
         return decode(self._carry)
+
+
+def decode_lax(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """The bytes of base64 that may be URL-safe, unpadded or wrapped, or have trailing bits. Raises InvalidBase64."""
+    carry = b""
+    try:
+        for chunk in chunks:
+            digits = carry + chunk.translate(_URL_SAFE, b"= \t\r\n")
+            cut = len(digits) // 4 * 4
+            carry = digits[cut:]
+            yield pybase64.b64decode(digits[:cut], validate=True)
+        yield pybase64.b64decode(carry + b"=" * (-len(carry) % 4), validate=True)
+    except ValueError:
+        raise InvalidBase64("it is base64 in no usual spelling") from None

@@ -21,7 +21,7 @@ from blobkit.hashing.recipes import Recipe
 StrPath = str | os.PathLike[str]
 
 _HEAD = 8192
-_DATA_URL = re.compile(rb"\s*data:([^,]*?);base64,", re.IGNORECASE)
+DATA_URL = re.compile(rb"\s*data:([^,]*?);base64,", re.IGNORECASE)
 
 
 def stream_payload(file: IO[bytes], media_type: str | None = None, *, base64: bool = False) -> Payload:
@@ -32,7 +32,7 @@ def stream_payload(file: IO[bytes], media_type: str | None = None, *, base64: bo
     chunks = read_chunks(file.read)
     if base64:
         head = _head(chunks).removeprefix(codecs.BOM_UTF8)
-        if url := _DATA_URL.match(head):
+        if url := DATA_URL.match(head):
             head = head[url.end() :]
             if media_type is None and url[1]:
                 media_type = url[1].decode(errors="replace")

@@ -1,9 +1,12 @@
 """The commands that reports tell an operator to run."""
 
+import re
 import shlex
 
 from blobkit.deployment import Deployment, Targets
 from blobkit.errors import without_passwords
+from blobkit.hashing.media import canonical_media_type
+from blobkit.ids import MIN_PREFIX, SCHEME
 
 
 class Command(str):
@@ -30,9 +33,21 @@ def command(*arguments: object, note: str = "") -> Command:
     return Command.of("blobkit", *words, *options, note=note)
 
 
-def change_sessions(name: str, deployment: Deployment, *arguments: object) -> Command:
+def change_sessions(name: str, deployment: Deployment, *arguments: object, note: str = "") -> Command:
     """A command that changes sessions. It is never given a store that their runtime does not read."""
-    return command(name, deployment.location if deployment.runtime_store else deployment, *arguments)
+    return command(name, deployment.location if deployment.runtime_store else deployment, *arguments, note=note)
+
+
+def placeholders(deployment: Deployment) -> Command:
+    """The way out of a lost image that comes after `repair`."""
+    return change_sessions("migrate", deployment, "--placeholders", note="if no copy turns up: the image becomes text")
+
+
+def save_image(deployment: Deployment, blob_id: str, media_type: str) -> Command:
+    """The command that writes an intact blob to a file, named after its id and type."""
+    subtype = re.fullmatch(r"image/(?:x-)?([a-z0-9]{1,8})(?:\+xml)?", canonical_media_type(media_type))
+    name = f"{blob_id.removeprefix(SCHEME)[:MIN_PREFIX]}.{subtype[1] if subtype else 'bin'}"
+    return command("get", blob_id, "--store", deployment, "-o", name)
 
 
 def flags(**options: object) -> list[object]:

@@ -40,7 +40,8 @@ class ReferenceKind(StrEnum):
 class Reference:
     """One mention of a blob. `blob_id` is as written, so it may be malformed. `media_type` is the declared one.
 
-    `location` is its place in the session (`messages[3].content[1]`), or else in the file at `path`.
+    `location` is its place in the session (`messages[3].content[1]`), or else in the file at `path`. A live one
+    has its session's `member`, if that has one, and its message's `created_at`, as written.
     """
 
     blob_id: str
@@ -49,6 +50,8 @@ class Reference:
     session_id: str | None
     location: str
     path: str = ""
+    member: str | None = None
+    created_at: str | None = None
 
 
 class ReadFault(StrEnum):

@@ -1,14 +1,15 @@
 """Finding references in any JSON, by their keys. Many digests look like blob ids, so never by their shape."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 
 from blobkit.ids import is_blob_id
+from blobkit.sessions.members import member_in
 from blobkit.sessions.source import Reference, ReferenceKind
-from blobkit.transcript.document import HISTORY_GRAPH, REWRITE_PREFIX, parse
+from blobkit.transcript.document import HISTORY_GRAPH, REWRITE_PREFIX, Message, parse
 from blobkit.transcript.images import images
 
 MARKS = ("blob", '_ref"')
@@ -59,6 +60,7 @@ class Walker:
 
     path: str
     session_id: str | None
+    member: str | None = None
 
     def value(self, data: bytes, kind: ReferenceKind, location: str) -> Iterator[Reference]:
         if may_refer(data):
@@ -71,24 +73,37 @@ class Walker:
             raise ValueError(f"messages[{index}] is not an object")
         typed = {id(image.fields) for image in images([message]) if not image.is_inline}
         for place, holder, blob_id in _mentions(message):
-            kind = ReferenceKind.LIVE if id(holder) in typed else ReferenceKind.TOOL_ARGUMENT
-            yield self._reference(blob_id, holder, kind, f"messages[{index}]{place}")
+            location = f"messages[{index}]{place}"
+            if id(holder) in typed:
+                yield self.live(blob_id, holder, location, message)
+            else:
+                yield self._reference(blob_id, holder, ReferenceKind.TOOL_ARGUMENT, location)
+
+    def live(self, blob_id: str, image: dict[str, Any], location: str, message: Message) -> Reference:
+        """The reference of a typed image in a message that has been parsed."""
+        where = self.session_id, location, self.path
+        return Reference(
+            blob_id, _text(image, "media_type"), ReferenceKind.LIVE, *where, self.member, _text(message, "created_at")
+        )
 
     def metadata(self, key: str, data: bytes) -> Iterator[Reference]:
         return self.value(data, _METADATA_KINDS.get(key, ReferenceKind.METADATA), f"metadata.{key}")
 
     def document(self, data: bytes) -> Iterator[Reference]:
         parts = outline(data)
+        walker = replace(self, member=member_in(parts.metadata))
         for index, message in enumerate(map(bytes, parts.messages)):
             if may_refer(message):
-                yield from self.message(message, index)
+                yield from walker.message(message, index)
         for key, value in parts.metadata.items():
             yield from self.metadata(key, bytes(value))
 
     def _reference(self, blob_id: str, holder: dict[str, Any], kind: ReferenceKind, location: str) -> Reference:
-        declared = holder.get("media_type")
-        media_type = declared if isinstance(declared, str) else None
-        return Reference(blob_id, media_type, kind, self.session_id, location, self.path)
+        return Reference(blob_id, _text(holder, "media_type"), kind, self.session_id, location, self.path)
+
+
+def _text(holder: dict[str, Any], key: str) -> str | None:
+    return value if isinstance(value := holder.get(key), str) else None
 
 
 def _mentions(node: Any, key: str | int = "") -> list[tuple[str, dict[str, Any], str]]:

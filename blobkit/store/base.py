@@ -113,6 +113,12 @@ class BlobStore(ABC):
         """Each thing that is kept under a blob's name, whatever state the blob is in."""
         yield StoredCopy(self.locate(blob_id), partial(self.open_unverified, blob_id))
 
+    def surviving_types(self, blob_id: BlobId, strays: Iterable[Stray] = ()) -> set[str]:
+        """The media types that a blob's files and these strays still give, however damaged they are."""
+        with suppress(Corrupt, NotFound, ReadFailed), self.open_unverified(blob_id) as payload:
+            return {payload.media_type}
+        return set()
+
     def open_stray(self, stray: Stray, blob_id: BlobId) -> AbstractContextManager[Payload]:
         """The unverified payload of a file that is no blob, but may have been this one."""
         raise NotFound(blob_id)

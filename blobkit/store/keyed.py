@@ -1,9 +1,10 @@
 """What both layouts share: a blob is some keys of a backend."""
 
+import re
 import time
 from abc import abstractmethod
-from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
 from blobkit.errors import Corrupt, NotFound, ReadFailed, describe, faults_as
@@ -11,12 +12,13 @@ from blobkit.hashing.media import UNKNOWN
 from blobkit.hashing.payload import Payload, read_chunks
 from blobkit.ids import BlobId
 from blobkit.store import envelope
-from blobkit.store.backend import Backend, NotAFile, Reader
+from blobkit.store.backend import HEAD, Backend, NotAFile, Reader
 from blobkit.store.base import BlobStore
 from blobkit.store.listing import Stray
 from blobkit.store.sidecar import read_sidecar, sidecar_key
 
 _DISK_BLOCK = 4096
+_MEDIA_TYPE = re.compile(rb'"media_type"\s*:\s*"([ !#-\[\]-~]+)"')
 
 
 class KeyedStore(BlobStore):
@@ -95,10 +97,27 @@ class KeyedStore(BlobStore):
                 return read_sidecar(blob_id, file).media_type
         return None
 
-    def open_stray(self, stray: Stray, blob_id: BlobId) -> AbstractContextManager[Payload]:
-        if ".json" in stray.key.lower():
-            return self.open_envelope(blob_id, stray.key)
-        return self.open_raw(blob_id, stray.key)
+    def surviving_types(self, blob_id: BlobId, strays: Iterable[Stray] = ()) -> set[str]:
+        found = super().surviving_types(blob_id)
+        for key in {*self.all_keys(blob_id.digest), sidecar_key(blob_id.digest), *(stray.key for stray in strays)}:
+            if ".bin" in key.lower():
+                continue
+            with suppress(OSError), closing(self.backend.open(key)) as file:
+                found.update(media_type.decode() for media_type in _MEDIA_TYPE.findall(file.read(HEAD)))
+        return found
+
+    @contextmanager
+    def open_stray(self, stray: Stray, blob_id: BlobId) -> Iterator[Payload]:
+        """The name of a temporary file does not tell which layout wrote it."""
+        with ExitStack() as files:
+            payload = None
+            if ".bin" not in stray.key.lower():
+                try:
+                    payload = files.enter_context(self.open_envelope(blob_id, stray.key))
+                except Corrupt:
+                    if ".json" in stray.key.lower():
+                        raise
+            yield payload or files.enter_context(self.open_raw(blob_id, stray.key))
 
     def _writing(self) -> AbstractContextManager[object]:
         return self.backend.writing()

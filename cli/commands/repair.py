@@ -15,7 +15,7 @@ from blobkit.cli.render.repair import render
     multiple=True,
     type=options.Location(),
     metavar="SOURCE",
-    help="A store, deployment, archive, mirror's blobs.jsonl, image file or folder of images. Repeatable.",
+    help="A store, deployment, tar or zip file, database, mirror, image, or a folder of any of these. Repeatable.",
 )
 @click.option("--id", "ids", multiple=True, metavar="ID", help="A lost blob that no session refers to. Repeatable.")
 @options.where
@@ -26,7 +26,7 @@ def command(
 ) -> Exit:
     """Restore missing and corrupt blobs from other copies of their bytes.
 
-    It looks in TARGET itself (a twin, an inline copy, a misplaced file, an object that lost its sidecar) and in each
+    It looks in TARGET itself (stray files, twins, inline copies in databases and logs, backups) and in each
     SOURCE. Only a hash decides what matches. A damaged file is kept beside the restored one.
 
     \b

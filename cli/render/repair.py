@@ -18,8 +18,12 @@ def render(report: RepairReport) -> None:
             say(f"    used by {counted(len(lost.sessions), 'session')}: {', '.join(lost.sessions[:3])}")
     for line in capped(report.errors, _SHOWN, "  "):
         say(f"  error: {line}", "red")
+    for line in capped(report.searched, _SHOWN, "  "):
+        say(f"  searched {line}")
     for line in capped(report.skipped, _SHOWN, "  "):
         say(f"  not searched: {line}", "yellow")
+    for folder in capped(report.hidden, _SHOWN, "  "):
+        say(f"  not searched: {folder}: it is hidden, so name it with --from")
     found = f"{verb} {len(report.restored):,}, no copy of {len(report.unrecoverable):,}"
     damaged = report.restored or report.unrecoverable or report.errors
     say(f"  {counted(report.checked, 'blob')} checked: {found if damaged else 'nothing to repair'}")

@@ -10,6 +10,7 @@ import msgspec
 from blobkit.adapters.sessions.database import has_column, insert, marked, update
 from blobkit.adapters.sessions.forms.row import DOCUMENT, AuthorityRow, Change, Order, Row
 from blobkit.adapters.sessions.forms.strands import CONTINUITY_ROWS, ROWS, live_rows, spans
+from blobkit.sessions.members import MEMBER_KEY, member_in
 from blobkit.sessions.rewrite import lineage
 from blobkit.sessions.rewrite.chains import Record
 from blobkit.sessions.rewrite.head import CuredHead, cure_head, head_token
@@ -69,7 +70,8 @@ class HeadRow(Row):
         return self._session(document, head.head_revision, sum(map(len, rows)), stored)
 
     def references(self) -> Iterator[Reference]:
-        head, walker = self.head, Walker(str(self.path), self.session_id)
+        head, metadata = self.head, self._metadata(f"({marked('metadata_json')} OR metadata_key = '{MEMBER_KEY}')")
+        walker = Walker(str(self.path), self.session_id, member_in(metadata))
         query = (
             f"SELECT strand, seq, CAST(message_json AS BLOB) FROM {self.rows}"
             f" WHERE session_id = ? AND {marked('message_json')} ORDER BY strand, seq"
@@ -86,7 +88,7 @@ class HeadRow(Row):
                 is_uncommitted = strand == head.strand and seq >= head.message_count
                 kind = ReferenceKind.OTHER if is_uncommitted else ReferenceKind.HISTORY
                 yield from walker.value(data, kind, f"{self.rows}[{strand}, {seq}]")
-        for key, value in self._metadata(marked("metadata_json")).items():
+        for key, value in metadata.items():
             yield from walker.metadata(key, bytes(value))
 
     def order(self) -> Order:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from blobkit.errors import BlobIdentityMismatch, BlobkitError, MediaTypeMismatch
 from blobkit.hashing.addresses import Address, Addresses
 from blobkit.hashing.media import canonical_media_type, is_image
-from blobkit.operations.advice import change_sessions, command, flags
+from blobkit.operations.advice import change_sessions, command, flags, placeholders, save_image
 from blobkit.operations.evidence import DeploymentEvidence
 from blobkit.operations.explain.report import Cause, Diagnosis
 from blobkit.scan.verdicts import Status, Verdict
@@ -14,8 +14,7 @@ from blobkit.sessions.source import Reference
 from blobkit.store.values import Proof
 from blobkit.transcript.gates import verify_stored_image_blob
 
-FORK_EARLIER = "Fork before that message, or have the session rewritten with a PNG or JPEG of at most 20 MiB."
-_NO_COPY = "Give repair a backup or a folder of the original images with --from."
+_NO_COPY = "repair searches the deployment for a copy. Give it a backup or the original images with --from."
 LEGACY = "The image is intact. It is referred to by a legacy id, where meerkat expects its content id."
 
 
@@ -68,6 +67,7 @@ def _lost(known: Evidence, place: DeploymentEvidence, verdict: Verdict, referenc
         evidence=[f"{place.store.locate(blob_id)}: {verdict.detail}"],
         advice=advice,
         fix=command("repair", place.deployment, *options),
+        last_resort=placeholders(place.deployment) if live(references) and not source else None,
     )
 
 
@@ -84,6 +84,7 @@ def _intact(place: DeploymentEvidence, proof: Proof, references: list[Reference]
         summary="The blob is intact" + (", and passes the checks of a fork." if types else "."),
         evidence=evidence,
         content_id=proof.digests.meerkat,
+        save=save_image(place.deployment, proof.blob_id, proof.media_type),
     )
     if error := next((error for error in refusals if not isinstance(error, BlobIdentityMismatch)), None):
         return _refused(place, proof, references, error, replace(found, evidence=[*evidence, f"A fork says: {error}"]))

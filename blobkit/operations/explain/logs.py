@@ -1,18 +1,17 @@
 """Finding failures in a log, in one pass. Every repeat in a pattern is bounded, so time is linear in the text."""
 
-import io
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from itertools import chain, groupby
 from operator import itemgetter
-from typing import IO
+from typing import IO, NamedTuple
 
-from blobkit.errors import BadInput
 from blobkit.ids import SCHEME
 from blobkit.operations.explain.messages import ID, PATTERNS, LogPattern, Rank
+from blobkit.text import whole_lines
 
 LINE_LIMIT = 64 << 20
 """In characters: room for two of the largest images, inline."""
@@ -23,6 +22,10 @@ _ESCAPE = r"\\{1,16}+"
 _COLOUR = rf"(?:\x1b|{_ESCAPE}(?:u001[bB]|u\{{1b\}}|x1[bB]|033|e)|#033|\^\[)\[[0-9;]{{0,32}}[mK]"
 _NOISE = re.compile(rf"{_COLOUR}|{_ESCAPE}(?=[\"'/])")
 _ESCAPED_BREAK = re.compile(rf"{_ESCAPE}[nr]")
+# The journal's JSON spells a field that has a control character as its bytes, and its pretty form has one on each line.
+_JOURNAL_BYTES = re.compile(r'(?<=[A-Z0-9_]") ?: ?\[([\d,\s]++)\]', re.ASCII)
+_OPEN_ARRAY = re.compile(r"\[[\d,\s]*+", re.ASCII)
+_LINE_END = re.compile(r"\r\n?")
 
 _DIGITS = r"(?i:sha256:)?(?P<%s>[0-9a-fA-F]{8,64}+)(?![\w/])(?:…|\.\.\.)?"
 _TYPE = r"(?P<%s>[\w+/*-]{0,100}+(?:\.[\w+-]{1,100}+){0,8}+(?: ?; ?[\w-]{1,40}+=[\w-]{1,80}+){0,4}+)"
@@ -69,28 +72,35 @@ class Failure:
         return self.pattern.display.format_map(dict(self.values, detail=self.detail))
 
 
+class Log(NamedTuple):
+    name: str | None
+    file: IO[bytes]
+
+
 @dataclass
 class Sighting:
     line: int
-    """The first line that has the failure."""
+    """The first line that has the failure, in the first `log` that has it."""
     count: int = 0
+    log: str | None = None
 
 
-def read_log(log: IO[bytes]) -> dict[Failure, Sighting]:
+def read_logs(logs: Iterable[Log]) -> dict[Failure, Sighting]:
     """Each distinct failure, in order, with how many lines have it. Raises BadInput for a line past LINE_LIMIT."""
     found: dict[Failure, Sighting] = {}
     hints: dict[Failure, Sighting] = {}
-    for line, numbered in groupby(_numbered(log), key=itemgetter(0)):
-        failures = dict.fromkeys(failure for _, failure in numbered)
-        best = min(failure.pattern.rank for failure in failures)
-        if best is Rank.HINT and found:
-            continue
-        for failure in (failure for failure in failures if failure.pattern.rank is best):
-            (hints if best is Rank.HINT else found).setdefault(failure, Sighting(line)).count += 1
+    for log in logs:
+        for line, numbered in groupby(_numbered(log), key=itemgetter(0)):
+            failures = dict.fromkeys(failure for _, failure in numbered)
+            best = min(failure.pattern.rank for failure in failures)
+            if best is Rank.HINT and found:
+                continue
+            for failure in (failure for failure in failures if failure.pattern.rank is best):
+                (hints if best is Rank.HINT else found).setdefault(failure, Sighting(line, log=log.name)).count += 1
     return found or hints
 
 
-def _numbered(log: IO[bytes]) -> Iterator[tuple[int, Failure]]:
+def _numbered(log: Log) -> Iterator[tuple[int, Failure]]:
     """Each failure with the line on which it starts. One inside another message counts on that one's line."""
     text, line, outer_line, outer_end = "", 1, 1, 0
     for piece in chain(_pieces(log), [None]):
@@ -115,22 +125,30 @@ def _matches(text: str, cut: int) -> Iterator[tuple[int, int, Failure]]:
         yield match.start(), match.start(), Failure.of(ID, id=match["id"])
 
 
-def _pieces(log: IO[bytes]) -> Iterator[str]:
-    """Runs of whole lines, without colour codes or escapes."""
-    file, line = io.TextIOWrapper(log, "utf-8-sig", errors="replace"), 1
+def _pieces(log: Log) -> Iterator[str]:
+    """Runs of whole lines, without colour codes or escapes. None ends inside an array of bytes."""
+    held = ""
+    for lines in whole_lines(log.file, log.name or "the log", LINE_LIMIT, _PIECE, errors="replace"):
+        # A log that was rotated in place, or cut by a power failure, holds runs of zero bytes.
+        piece, held = held + _LINE_END.sub("\n", lines.replace("\0", "")), ""
+        if len(piece) < LINE_LIMIT and _OPEN_ARRAY.fullmatch(piece, opening := max(piece.rfind("["), 0)):
+            cut = piece.rfind("\n", 0, opening) + 1
+            piece, held = piece[:cut], piece[cut:]
+        yield _plain(piece)
+    yield _plain(held)
+
+
+def _plain(text: str) -> str:
+    return _ESCAPED_BREAK.sub("\t", _NOISE.sub("", _JOURNAL_BYTES.sub(_spelt_out, text)))
+
+
+def _spelt_out(array: re.Match[str]) -> str:
+    """The text of a journal's field, on as many lines as its bytes took."""
     try:
-        for piece in iter(partial(file.read, _PIECE), ""):
-            room = LINE_LIMIT - (len(piece) - 1 - piece.rfind("\n"))
-            rest = file.readline(room + 1)
-            if len(rest) > room and not rest.endswith("\n"):
-                number = line + piece.count("\n")
-                raise BadInput(f"line {number} of the log is over the limit of {LINE_LIMIT >> 20} MiB")
-            # A log that was rotated in place, or cut by a power failure, holds runs of zero bytes.
-            piece = (piece + rest).replace("\0", "")
-            yield _ESCAPED_BREAK.sub("\t", _NOISE.sub("", piece))
-            line += piece.count("\n")
-    finally:
-        file.detach()
+        text = bytes(map(int, array[1].split(","))).decode(errors="replace")
+    except ValueError:
+        return array[0]
+    return ':"' + text.replace("\n", "\t") + '"' + "\n" * array[0].count("\n")
 
 
 def _parts(template: str) -> Iterator[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""Every message of meerkat's and Meta's about blobs, in its Display and Debug forms."""
+"""Every message of meerkat's, Meta's and the model providers' about blobs, in its Display and Debug forms."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -30,6 +30,13 @@ class LogPattern:
     raised_as: type[errors.BlobkitError] | None = None
     """For a message that names no blob, the gate's error by which its images are found."""
     rank: Rank = Rank.SPECIFIC
+    is_providers: bool = False
+    """A model provider's words for an image whose bytes, of the type `{stored}`, are not of its declared `{type}`."""
+
+    @property
+    def has_images(self) -> bool:
+        """Whether a search of the live images can find its culprits."""
+        return self.is_providers or (self.raised_as is not None and self.cause is not Cause.FENCE)
 
 
 def _error(
@@ -48,6 +55,8 @@ _WEDGE = "The session's live transcript disagrees with its audit history, so mee
 _WRITE = "The store could not make a change. Check its disk space, permissions and mounts."
 _STORE = "The store itself failed and names no blob. Its own log has the evidence that is lacking."
 _UNNAMED = "The store could not read a blob, and does not say which."
+_MISLABELLED = "The model's provider refused an image whose bytes are not of its declared media type."
+_REFUSED = "The model's provider refused an image, and does not say why."
 _DANGLING = "Upstream's doctor found more missing blobs than it lists."
 
 # fmt: off
@@ -109,6 +118,18 @@ PATTERNS = [
     _error(
         errors.SignatureMismatch, "type", Cause.UNFORKABLE, "An image's first bytes are not those of its media type.",
         "SignatureMismatch { media_type: {type}",
+    ),
+    *(
+        LogPattern(words, Cause.MEDIA_TYPE, _MISLABELLED, is_providers=True)
+        for words in [
+            "Image does not match the provided media type {type}",
+            "The image was specified using the {type} media type, but the image appears to be a {stored} image",
+            "The detected file MIME type {stored} does not match the expected type {type}",
+        ]
+    ),
+    *(
+        LogPattern(words, Cause.UNKNOWN, _REFUSED, rank=Rank.GENERIC, is_providers=True)
+        for words in ["Could not process image", "You uploaded an unsupported image"]
     ),
     _error(errors.InvalidBase64, "detail", Cause.UNFORKABLE, _BASE64, "InvalidBase64 { detail: {detail}"),
     LogPattern(

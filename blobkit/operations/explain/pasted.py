@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from blobkit.errors import BadInput, InvalidId
 from blobkit.ids import SCHEME, look_alike, pasted_digest
-from blobkit.operations.explain.logs import Failure, Sighting, read_log
+from blobkit.operations.explain.logs import Failure, Log, Sighting, read_logs
 from blobkit.operations.explain.messages import ID, NO_ID, Rank
 
 _LONGEST_ID = 4096  # As a path or URL.
@@ -14,13 +14,14 @@ _DIGEST = re.compile(
     r"(?<![\w:-])((?:[\w-]{1,60}+[\"']?[=: ]{1,3}+[\"']?){0,2}?)((?:[\w:-]{0,60}?)sha256:[0-9a-f]{64})\b"
 )
 _DIGEST_FIELD = re.compile(r"(\w{0,60}(?:revision|_digest|_sha256|_fingerprint))\W{1,5}\Z")
+_SESSION = re.compile(r"""\s*(?:[Ss]ession )?["'`]?(?:rt:session:)?([^\s"'`,]{1,200})["'`]?,?\s*""")
 
 
 def read_pasted(text: str) -> dict[Failure, Sighting]:
     """Its failures, or else the ids in it. A terminal may have broken its lines anywhere."""
     joined = re.sub(r"[\r\n]", "", text)
-    readings = [read_log(io.BytesIO(each.encode(errors="replace"))) for each in dict.fromkeys([text, joined])]
-    found = min(readings, key=_worth)
+    logs = [Log(None, io.BytesIO(each.encode(errors="replace"))) for each in dict.fromkeys([text, joined])]
+    found = min((read_logs([log]) for log in logs), key=_worth)
     if _worth(found)[0] < Rank.HINT:
         return found
     if len(text) < _LONGEST_ID and not _DIGEST_FIELD.search(text.partition(SCHEME)[0]):
@@ -30,6 +31,11 @@ def read_pasted(text: str) -> dict[Failure, Sighting]:
     if not named and not found and len(words := text.split()) == 1 and (SCHEME in text.lower() or look_alike(text)):
         named = [Failure.of(NO_ID, text=words[0])]
     return {failure: Sighting(1, 1) for failure in named} or found
+
+
+def session_name(text: str) -> str | None:
+    """The session id or member's name that some text may be."""
+    return found[1] if (found := _SESSION.fullmatch(text)) else None
 
 
 def _worth(found: dict[Failure, Sighting]) -> tuple[int, int]:

@@ -17,6 +17,8 @@ class Cause(StrEnum):
     UNFORKABLE = "unforkable-image"
     FENCE = "fence-held"
     WEDGED = "wedged-session"
+    CLOSED = "closed-session"
+    SESSION_FAULT = "session-fault"
     NOT_AN_ID = "not-a-blob-id"
     HEALTHY = "healthy"
     UNKNOWN = "unknown"
@@ -30,6 +32,10 @@ class Diagnosis:
     blob_id: str | None = None
     fix: str | None = None
     """The command to run next."""
+    last_resort: str | None = None
+    """The command that gives something up, for when `fix` cannot help."""
+    save: str | None = None
+    """The command that writes the image to a file, if it is intact."""
     summary: str
     evidence: list[str] = field(default_factory=list)
     advice: str = ""
@@ -37,11 +43,15 @@ class Diagnosis:
     """False where the cause rests on the message alone."""
     content_id: str | None = None
     target: str | None = None
+    session_id: str | None = None
+    """The session that it is about, if that is one."""
     references: list[Reference] = field(default_factory=list)
     message: str = ""
     count: int = 1
     line: int = 1
     """Where the failure is first seen in the text."""
+    log: str | None = None
+    """The file that has that line."""
 
 
 @dataclass
@@ -51,6 +61,10 @@ class Explanation(Report):
     """The deployments that were searched."""
     notes: list[str]
     """What could not be read."""
+    logs: list[str] = field(default_factory=list)
+    """The logs that were read."""
+    complete: bool = True
+    """Whether each was read to its end."""
 
     @property
     def found_cause(self) -> bool:

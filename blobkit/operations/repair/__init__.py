@@ -1,29 +1,28 @@
 """Restoring missing and corrupt blobs from whatever still holds their bytes."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import repeat
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
 import msgspec
 
+from blobkit.copies import Origin, Place, Source
 from blobkit.deployment import Deployment
-from blobkit.errors import BlobkitError, BlobStoreError, Corrupt, InvalidBase64, NotFound, WriteFailed, describe
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId, is_blob_id
-from blobkit.operations.repair.matching import Candidate, Match, Origin, Wanted
-from blobkit.operations.repair.sources import Source, by_content, by_name
+from blobkit.operations.repair.matching import Match
+from blobkit.operations.repair.restoring import Restorer
+from blobkit.operations.repair.search import Search
+from blobkit.operations.repair.wanted import Wanted
 from blobkit.operations.verify import verify_deployment
-from blobkit.reports import Mode, Report
+from blobkit.reports import NOT_JSON, Mode, Report
 from blobkit.scan.plan import Plan
 from blobkit.scan.problems import Problem
-from blobkit.scan.verdicts import Status, verify_one
-from blobkit.sessions.references import ReferenceIndex
-from blobkit.sessions.source import Reference as Reference, Unread
-from blobkit.store.backend import NotAFile
-from blobkit.store.base import BlobStore
-from blobkit.store.writer import Writer
+from blobkit.scan.verdicts import Status
+from blobkit.sessions.references import live
+from blobkit.sessions.source import ReadFault, Unread
+from blobkit.transfer import transfer_to
+
+_LOST_ROWS = (ReadFault.DAMAGED_DATABASE, ReadFault.MISSING_DATABASE, ReadFault.MISSING_RECORDS)
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,31 @@ class RepairReport(Report):
     """The blobs of which no copy was found, with the sessions that refer to them."""
     errors: list[str] = field(default_factory=list)
     """What could not be read in the target, or written to it."""
+    searched: list[str] = field(default_factory=list)
+    """Where the search looked for the unrecoverable blobs."""
     skipped: list[str] = field(default_factory=list)
     """What could not be read in the search, so that it may hold more."""
+    hidden: list[str] = field(default_factory=list)
+    """The hidden folders that it met, which are searched only when they are named."""
+    breaks_sessions: bool = field(default=False, metadata=NOT_JSON)
+    """Whether a live message holds a missing or corrupt blob of which no copy was found."""
+
+
+@dataclass(frozen=True)
+class OwnCopies:
+    """While `unsearched` has anything, an id that `found` lacks may have a copy all the same."""
+
+    found: dict[BlobId, Place]
+    unsearched: list[Unread]
+
+
+def own_copies(deployment: Deployment, ids: Collection[str]) -> OwnCopies:
+    """Which of these lost blobs `repair` would restore from the deployment alone. It writes nothing and takes no lock."""
+    search = Search(deployment, [], wanted := Wanted(deployment, ids))
+    found = {match.blob_id: match.place for match in search.matches()}
+    # A query can pass over the rows of a damaged database unawares.
+    faults = [each for each in wanted.index.unread if each.fault in _LOST_ROWS] if wanted.ids else []
+    return OwnCopies(found, list(dict.fromkeys([*search.coverage.unread, *faults])))
 
 
 def repair(
@@ -67,73 +89,30 @@ def repair(
     report.checked, report.errors = survey.ok + len(problems), survey.errors
     if not problems:
         return report
-    index = ReferenceIndex.of(deployment.sessions, problems.__contains__)
-    types = {blob_id: {*index.declared_types(blob_id), *_stored_types(store, blob_id)} for blob_id in problems}
-    lost = {BlobId(blob_id) for blob_id in problems if is_blob_id(blob_id)}
-    wanted = Wanted(lost, frozenset().union(*types.values()))
-    sources = [partial(by_name, store, Origin.OWN_OBJECT), *sources]
 
-    def searches() -> Iterator[tuple[Source, Wanted]]:
-        """The cheapest first."""
-        yield from zip(sources, repeat(wanted))
-        yield partial(by_content, deployment, Origin.TWIN), wanted
-        if not all(types[blob_id] for blob_id in wanted.ids):
-            yield from zip(sources, repeat(replace(wanted, guess=True)))
+    def record(match: Match) -> None:
+        was, found = problems[match.blob_id], (match.recipe, match.media_type, match.size, match.origin)
+        report.restored.append(Restored(match.blob_id, was.status, was.detail, *found, str(match.place)))
 
-    with store.writer() if apply else nullcontext() as writer:
-        for candidate, match in _search(searches(), report.skipped):
-            try:
-                if writer:
-                    _restore(store, writer, match)
-            except (BlobkitError, OSError) as error:
-                report.errors.append(f"{match.blob_id} was found but not restored: {describe(error)}")
-            else:
-                was = problems[match.blob_id]
-                found = match.recipe, match.media_type, match.size, candidate.origin, candidate.location
-                report.restored.append(Restored(match.blob_id, was.status, was.detail, *found))
-            del problems[match.blob_id]
+    wanted = Wanted(deployment, problems)
+    if apply:
+        with transfer_to(store) as transfer:
+            restorer = Restorer(transfer, wanted, plan, record)
+            search = Search(deployment, sources, wanted, restorer.copy_from)
+            restorer.restore(search.matches())
+        report.errors += (f"{blob_id} was found but not restored: {why}" for blob_id, why in restorer.failed.items())
+    else:
+        search = Search(deployment, sources, wanted)
+        for match in search.matches():
+            record(match)
     report.restored.sort(key=lambda blob: blob.blob_id)
-    report.unrecoverable += (
-        msgspec.structs.replace(was, sessions=index.sessions_of(key)) for key, was in problems.items()
-    )
-    report.skipped = list(dict.fromkeys(report.skipped))
+    report.skipped += map(str, search.coverage.unread)
+    for blob_id, was in problems.items():
+        if blob_id in wanted.ids or not is_blob_id(blob_id):
+            report.unrecoverable.append(msgspec.structs.replace(was, sessions=wanted.index.sessions_of(blob_id)))
+            if was.status != Status.UNREADABLE and live(wanted.index.holders.get(blob_id, ())):
+                report.breaks_sessions = True
+    if report.unrecoverable:
+        report.searched += (f"{each.location}: {each.what}" for each in search.coverage.searched)
+        report.hidden += (each.location for each in search.coverage.hidden)
     return report
-
-
-def _stored_types(store: BlobStore, blob_id: str) -> Iterator[str]:
-    """The media type that a damaged object still gives."""
-    with suppress(BlobStoreError), store.open_unverified(BlobId(blob_id)) as payload:
-        yield payload.media_type
-
-
-def _search(searches: Iterable[tuple[Source, Wanted]], skipped: list[str]) -> Iterator[tuple[Candidate, Match]]:
-    """The first match for each wanted blob. Nothing more is read once all are found."""
-    for source, wanted in searches:
-        try:
-            found = source(wanted)
-            while wanted.ids and (candidate := next(found, None)):
-                for match in _matches(candidate, wanted, skipped):
-                    wanted.ids.remove(match.blob_id)
-                    assert isinstance(candidate, Candidate)
-                    yield candidate, match
-        except (BlobkitError, OSError) as error:
-            skipped.append(describe(error))
-
-
-def _matches(candidate: Candidate | Unread, wanted: Wanted, skipped: list[str]) -> list[Match]:
-    if isinstance(candidate, Unread):
-        skipped.append(f"{candidate.location}: {candidate.detail}")
-        return []
-    try:
-        return wanted.matches(candidate)
-    except (Corrupt, NotFound, InvalidBase64, FileNotFoundError, NotAFile):
-        return []
-    except (BlobkitError, OSError) as error:
-        skipped.append(describe(error))
-        return []
-
-
-def _restore(store: BlobStore, writer: Writer, match: Match) -> None:
-    writer.put_copy(match.blob_id, match.open, [match.recipe])
-    if (verdict := verify_one(store, match.blob_id.digest)).status is not Status.OK:
-        raise WriteFailed(f"read back, it is {verdict.status}: {verdict.detail}")

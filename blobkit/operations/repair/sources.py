@@ -1,98 +1,131 @@
-"""Where in a deployment a lost blob may still be: its own file, a stray, a twin, an inline copy."""
+"""Where in a store or a deployment a lost blob may still be: its own file, a stray, a twin, an inline copy."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
+from blobkit.copies import Candidate, Find, Origin, OtherStore, Place, Searched, embedded, is_secret
 from blobkit.deployment import Deployment
 from blobkit.errors import Corrupt, NotFound, ReadFailed
 from blobkit.hashing.payload import Payload
 from blobkit.ids import BlobId
-from blobkit.operations.repair.matching import Candidate, Origin, Wanted
+from blobkit.operations.repair.matching import Match, Matcher
+from blobkit.operations.repair.wanted import Wanted
 from blobkit.scan.engine import scan
-from blobkit.sessions.source import SessionSource, Unread
+from blobkit.scan.fast import verify_fast
+from blobkit.scan.plan import Plan
+from blobkit.sessions.source import Unread
 from blobkit.store.base import BlobStore
-from blobkit.store.listing import StrayKind
-
-Source = Callable[[Wanted], Iterator[Candidate | Unread]]
-"""Gives what is worth trying, the likeliest first. The wanted ids shrink meanwhile."""
+from blobkit.store.listing import Stray, StrayKind
 
 _DIGEST = re.compile(r"[0-9a-f]{64}")
+_NO_ID = BlobId.of("0" * 64)
 
 
-def in_deployment(deployment: Deployment, wanted: Wanted) -> Iterator[Candidate | Unread]:
-    """All that another deployment or store can offer. Bind the first argument to make a Source."""
-    yield from by_name(deployment.store, Origin.STORE, wanted)
-    if not wanted.guess:  # A stored blob's type is known, so guessing would find nothing new.
-        yield from by_content(deployment, Origin.STORE, wanted)
+def all_of(deployment: Deployment) -> Iterator[Find]:
+    """All that another deployment or store can offer. Bind the argument to make a Source."""
+    yield OtherStore(Origin.STORE, deployment.store)
+    yield from beside_the_store(deployment)
+
+
+def beside_the_store(deployment: Deployment) -> Iterator[Find]:
+    """A deployment's own files, or where it has no folder, its sessions."""
+    if deployment.home:
+        yield from deployment.home.contents()
+    elif deployment.sessions:
+        for found in deployment.sessions.documents():
+            if isinstance(found, Unread):
+                yield found
+            else:
+                yield from embedded(found.document, Origin.INLINE, Place(found.location, session_id=found.session_id))
+        yield Searched(deployment.sessions.location, "sessions")
+
+
+def by_id(store: BlobStore, origin: Origin, wanted: Wanted) -> Iterator[Match]:
+    """The wanted blobs that a store has in good order. It need not be listed."""
+    for part in scan(store, verify_fast, Plan(ids=list(wanted.ids))):
+        for good in part.result.values():
+            if good.recipe:
+                blob_id, opened = good.blob_id, partial(store.open_unverified, good.blob_id)
+                proven = good.recipe, good.media_type or "", good.size or 0
+                yield Match(blob_id, *proven, origin, Place(store.locate(blob_id)), opened)
 
 
 def by_name(store: BlobStore, origin: Origin, wanted: Wanted) -> Iterator[Candidate | Unread]:
-    """Every file that has a wanted id's name, whatever state it is in."""
-    for blob_id in sorted(wanted.ids):
-        for copy in store.copies_of(blob_id):
+    """Every file that has a wanted id's name, in any case and state. Their types are all learnt first."""
+    named = defaultdict[BlobId, list[Stray]](list)
+    for page in store.pages():
+        for blob_id in filter(wanted.ids.__contains__, map(BlobId.of, page.digests)):
+            named.setdefault(blob_id, [])
+        for stray in page.strays:
+            if stray.kind is StrayKind.UNLISTED:
+                yield Unread(store.location, stray.detail)
+            elif (blob_id := _named(stray)) in wanted.ids:
+                named[blob_id].append(stray)
+    for blob_id, strays in named.items():
+        wanted.learn(blob_id, store.surviving_types(blob_id, strays))
+    for blob_id, strays in named.items():
+        own = (Candidate(origin, Place(copy.location), copy.open, blob_id, False) for copy in store.copies_of(blob_id))
+        for candidate in (*own, *(_stray(store, origin, stray) for stray in strays)):
             if blob_id in wanted.ids:
-                yield Candidate(origin, copy.location, copy.open, blob_id, False)
-    origin = Origin.STRAY_FILE if origin is Origin.OWN_OBJECT else origin
-    for stray in store.strays():
-        if stray.kind is StrayKind.UNLISTED:
-            yield Unread(store.location, stray.detail)
-        elif (named := _DIGEST.search(stray.key)) and (blob_id := BlobId.of(named[0])) in wanted.ids:
-            yield Candidate(
-                origin, f"{store.location}/{stray.key}", partial(store.open_stray, stray, blob_id), blob_id, False
-            )
+                yield candidate
 
 
-def by_content(deployment: Deployment, origin: Origin, wanted: Wanted) -> Iterator[Candidate | Unread]:
-    """The same bytes under another id, then inline in a session."""
-    store = deployment.store
-    for part in scan(store, partial(_worth_trying, replace(wanted, ids=set(wanted.ids)))):
-        yield from (replace(_stored(store, digest), origin=origin) for digest in part.result)
-    if deployment.sessions:
-        yield from _inline(deployment.sessions)
+def by_content(store: BlobStore, origin: Origin, matcher: Matcher, *, strays_only: bool) -> Iterator[Find]:
+    """The same bytes under another id, or in a stray of any name."""
+    strays = store.strays() if strays_only else []
+    if not strays_only:
+        twin = Origin.TWIN if origin is Origin.OWN_OBJECT else origin
+        for part in scan(store, partial(_worth_trying, matcher)):
+            yield from (replace(_stored(store, digest), origin=twin) for digest in part.result)
+            strays += part.strays
+    for stray in strays:
+        if not any(map(is_secret, stray.key.split("/"))):
+            yield _stray(store, origin, stray)
+    yield Searched(store.location, "every blob and stray file")
+
+
+def _named(stray: Stray) -> BlobId:
+    digest = _DIGEST.search(stray.key.lower())
+    return BlobId.of(digest[0]) if digest else _NO_ID
+
+
+def _stray(store: BlobStore, origin: Origin, stray: Stray) -> Candidate:
+    origin, blob_id = Origin.STRAY_FILE if origin is Origin.OWN_OBJECT else origin, _named(stray)
+    opened = partial(store.open_stray, stray, blob_id)
+    return Candidate(origin, Place(f"{store.location}/{stray.key}"), opened, blob_id, False)
 
 
 def _stored(store: BlobStore, digest: str) -> Candidate:
+    """Bytes that have lost their sidecar may be a twin as well."""
     blob_id = BlobId.of(digest)
-    return Candidate(Origin.STORE, store.locate(blob_id), partial(store.open_unverified, blob_id), blob_id)
+    return Candidate(Origin.STORE, Place(store.locate(blob_id)), partial(_open_any, store, blob_id), blob_id)
 
 
-def _worth_trying(wanted: Wanted, store: BlobStore, digests: list[str]) -> list[str]:
+@contextmanager
+def _open_any(store: BlobStore, blob_id: BlobId) -> Iterator[Payload]:
+    with ExitStack() as files:
+        for copy in store.copies_of(blob_id):
+            try:
+                payload = files.enter_context(copy.open())
+            except (Corrupt, NotFound):
+                continue
+            yield payload
+            return
+    raise NotFound(blob_id)
+
+
+def _worth_trying(matcher: Matcher, store: BlobStore, digests: list[str]) -> list[str]:
     """A scan's job: the blobs that match, and those that could not be read, which the caller then reports."""
     worth = []
     for digest in digests:
         try:
             with suppress(Corrupt, NotFound):
-                if wanted.matches(_stored(store, digest)):
+                if matcher.matches(_stored(store, digest)):
                     worth.append(digest)
         except ReadFailed:
             worth.append(digest)
     return worth
-
-
-def _inline(sessions: SessionSource) -> Iterator[Candidate | Unread]:
-    for found in sessions.documents():
-        if isinstance(found, Unread):
-            yield found
-        else:
-            yield from embedded(found.document, Origin.INLINE, f"session {found.session_id}")
-
-
-def embedded(value: object, origin: Origin, location: str) -> Iterator[Candidate]:
-    """Each object with a `media_type` and `data`, at any depth: an inline image, a blob file, a mirror's row."""
-    pending = [value]
-    while pending:
-        match pending.pop():
-            case {"media_type": str(media_type), "data": str(data), **others}:
-                named = str(others.get("blob_id"))
-                yield Candidate(origin, location, partial(_open_text, media_type, data), named)
-            case dict(fields):
-                pending += fields.values()
-            case list(items):
-                pending += items
-
-
-def _open_text(media_type: str, data: str) -> AbstractContextManager[Payload]:
-    return nullcontext(Payload.of_text(media_type, data))
