@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -14,17 +15,18 @@ from blobkit.adapters.outputs import output_file
 from blobkit.adapters.sessions.files import SessionFiles
 from blobkit.adapters.sessions.journal import run_named
 from blobkit.adapters.split_brain import resolve_split_brain
-from blobkit.adapters.targets import AnyTargets, Target, Where, listed_targets, open_some, open_store
+from blobkit.adapters.targets import AnyTargets, Target, Where, find_session, listed_targets, open_some, open_store
 from blobkit.deployment import Deployment, DeploymentKind, Targets
 from blobkit.errors import BadInput, BadTarget, file_faults
 from blobkit.hashing.files import StrPath
 from blobkit.operations import migrate as operation
 from blobkit.operations.advice import flags
-from blobkit.operations.migrate import MigrateReport, Settings, TargetMigration, migrate_deployment
+from blobkit.operations.migrate import MigrateReport, Settings, TargetMigration, migrate_deployment, reanchoring
 from blobkit.operations.migrate.rollback import RollbackReport, TargetRollback, roll_back as undo
 from blobkit.operations.migrate.settings import FENCE_WAIT_SECONDS
 from blobkit.reports import Mode
 from blobkit.scan.plan import Plan
+from blobkit.sessions.writer import SessionPlace
 from blobkit.store.base import BlobStore
 from blobkit.transcript.document import read_document
 
@@ -39,9 +41,10 @@ class Migration(Settings):
         """Twin every legacy image and cure every session. With `blobs_only`, the runtime may go on running."""
         return migrate_deployment(Deployment.of(target), self, blobs_only=blobs_only)
 
-    def migrate_documents(self, paths: Iterable[StrPath], store: BlobStore) -> list[TargetMigration]:
+    def migrate_documents(self, paths: Iterable[StrPath], store: Deployment | BlobStore) -> list[TargetMigration]:
         """Cure session files, and twin only their images. Raises BadInput, before any change, if one is no session."""
-        return [migrate_deployment(each, self, whole_store=False) for each in _of_files(paths, store)]
+        host = Deployment.of(store)
+        return [migrate_deployment(each, self, images_in=host) for each in _of_files(paths, host.store)]
 
     def roll_back(
         self, run: str, deployments: Sequence[Deployment] = (), documents: Iterable[StrPath] = ()
@@ -57,6 +60,10 @@ def migrate(
     apply: bool = False,
     writers_stopped: bool = False,
     blobs_only: bool = False,
+    placeholders: bool = False,
+    convert: bool = False,
+    reanchor: str | None = None,
+    accept_shorter: bool = False,
     store: Target | Targets | None = None,
     id_map: StrPath | None = None,
     rollback: str | None = None,
@@ -67,17 +74,31 @@ def migrate(
 ) -> MigrateReport | RollbackReport:
     """Replace legacy ids by content ids, or with `rollback` undo a run. It is a dry run unless `apply`.
 
+    With `placeholders` a lost image becomes text, and with `convert` one that forks refuse gets a PNG or JPEG.
+    `reanchor` names a wedged session, and then only its history graph is dropped.
     A target may be a session file, whose images are in `store`. Faults of a deployment are reported, not raised.
     """
-    migration = Migration(apply, writers_stopped, fence_wait_secs, plan or Plan())
+    changes = flags(placeholders=placeholders, convert=convert)
+    _require_one_job(changes, blobs_only=blobs_only, rollback=rollback, reanchor=reanchor)
+    if accept_shorter and reanchor is None:
+        raise BadInput("--accept-shorter goes only with --reanchor")
+    migration = Migration(apply, writers_stopped, fence_wait_secs, plan or Plan(), placeholders=placeholders)
+    if convert:
+        from blobkit.adapters.formats import pictures
+
+        migration = replace(migration, encode=pictures.convert)
     files, others = _split_session_files(targets, store)
     found = open_some(others, where)
     given = [*files, *flags(store=found.named[0]), *found.options] if files else [found]
     given += flags(blobs_only=blobs_only, map=id_map, rollback=rollback, adopt_root=adopt_root)
+    given += [*changes, *flags(reanchor=reanchor, accept_shorter=accept_shorter)]
     if rollback is not None:
-        if blobs_only or id_map or adopt_root:
-            raise BadInput("--rollback goes with none of --blobs-only, --map and --adopt-root")
+        if id_map or adopt_root:
+            raise BadInput("--rollback goes with neither --map nor --adopt-root")
         return _roll_back(migration, rollback, found, files, given)
+    if reanchor is not None and (files or id_map):
+        raise BadInput("--reanchor takes a stored session, and no session file or --map")
+    wedged = None if reanchor is None else find_session(found.whole(), reanchor)
     if files and (blobs_only or len(found.deployments) != 1):
         raise BadTarget("session files need the one store that has their images (--store), and no --blobs-only")
     file_format = None if id_map is None else map_format(id_map)
@@ -85,7 +106,15 @@ def migrate(
 
     def migrate_one(deployment: Deployment) -> list[TargetMigration]:
         if files:
-            return migration.migrate_documents(files, deployment.store)
+            return migration.migrate_documents(files, deployment)
+        if wedged:
+            holder, session = wedged
+            place = SessionPlace(session.session_id, session.location, session.member)
+            return (
+                [reanchoring.reanchor(holder, place, migration, accept_shorter=accept_shorter)]
+                if holder is deployment
+                else []
+            )
         return [migration.migrate(deployment, blobs_only=blobs_only)]
 
     resolve = partial(resolve_split_brain, apply=apply, adopt_root=adopt_root, fence_wait_secs=fence_wait_secs)
@@ -94,6 +123,12 @@ def migrate(
         with output.open() as file:
             write_id_map(report.targets, file, file_format)
     return report
+
+
+def _require_one_job(changes: list[object], *, blobs_only: bool, rollback: str | None, reanchor: str | None) -> None:
+    jobs = [*changes[:1], *flags(blobs_only=blobs_only, rollback=rollback is not None, reanchor=reanchor is not None)]
+    if len(jobs) > 1:
+        raise BadInput(f"{jobs[0]} and {jobs[1]} do not go together")
 
 
 def _split_session_files(targets: AnyTargets, store: Target | Targets | None) -> tuple[list[StrPath], AnyTargets]:

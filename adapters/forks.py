@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import IO, Unpack
 
 from blobkit.adapters.outputs import Output, output_file
-from blobkit.adapters.targets import Target, Where, open_deployment, open_deployments, open_store
+from blobkit.adapters.targets import Target, Where, find_session, open_deployment, open_deployments, open_store
 from blobkit.deployment import Deployment
-from blobkit.errors import BadInput, BadTarget, WrongType, file_faults
+from blobkit.errors import BadInput, WrongType, file_faults
 from blobkit.hashing.files import StrPath
 from blobkit.operations import hydrate as hydrating, preflight as preflighting
-from blobkit.sessions.source import Closed, NoSuchSession, StoredSession, is_session_id
+from blobkit.sessions.source import Closed
 from blobkit.transcript.document import Document, load_document, read_document, write_document
 
 AnySession = Document | StrPath | IO[bytes]
@@ -98,25 +98,6 @@ def _store_of_file(target: Target | None, where: Where) -> Deployment:
     if isinstance(target, str | os.PathLike) and os.path.isdir(target) and not os.listdir(target):
         return Deployment.of(open_store(target))
     return open_deployment(target, **where)
-
-
-def find_session(deployments: list[Deployment], name: str) -> tuple[Deployment, StoredSession]:
-    """The one session with this id, id prefix or member."""
-    name, holders, faults = name.strip(" \"'"), [], []
-    for deployment in deployments:
-        try:
-            if deployment.sessions is None:
-                raise BadInput(f"{deployment.location} holds blobs alone: give --store the realm or state directory")
-            holders.append((deployment, deployment.sessions.session(name)))
-        except BadInput as error:
-            faults.append(str(error))
-    if len(holders) > 1:
-        places = ", ".join(deployment.location for deployment, _ in holders)
-        raise BadTarget(f"session {name} is in several deployments, so give --store one of them: {places}")
-    if not holders:
-        unknown = "" if is_session_id(name.lower()) else f"{name}: no such file, and not a session id; "
-        raise NoSuchSession(unknown + "; ".join(dict.fromkeys(faults)))
-    return holders[0]
 
 
 def _save(document: Document, output: Output) -> str:

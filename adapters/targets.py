@@ -27,6 +27,7 @@ from blobkit.artifacts import is_artifact
 from blobkit.deployment import Deployment, DeploymentKind, Omission, PassedOver, Targets
 from blobkit.errors import BadInput, BadTarget, Incomplete, ReadFailed, WrongType, describe, without_passwords
 from blobkit.hashing.files import StrPath
+from blobkit.sessions.source import NoSuchSession, StoredSession, is_session_id
 from blobkit.store.backend import PUBLIC
 from blobkit.store.base import BlobStore
 from blobkit.store.keyed import KeyedStore
@@ -272,3 +273,22 @@ def _is_in_use(store: KeyedStore) -> bool:
 def folder_of(deployment: Deployment) -> HomeFolder | None:
     """The files of a deployment on a disk."""
     return deployment.home.folder if isinstance(deployment.home, DiskHome) else None
+
+
+def find_session(deployments: list[Deployment], name: str) -> tuple[Deployment, StoredSession]:
+    """The one session with this id, id prefix or member."""
+    name, holders, faults = name.strip(" \"'"), [], []
+    for deployment in deployments:
+        try:
+            if deployment.sessions is None:
+                raise BadInput(f"{deployment.location} holds blobs alone: give --store the realm or state directory")
+            holders.append((deployment, deployment.sessions.session(name)))
+        except BadInput as error:
+            faults.append(str(error))
+    if len(holders) > 1:
+        places = ", ".join(deployment.location for deployment, _ in holders)
+        raise BadTarget(f"session {name} is in several deployments, so give --store one of them: {places}")
+    if not holders:
+        unknown = "" if is_session_id(name.lower()) else f"{name}: no such file, and not a session id; "
+        raise NoSuchSession(unknown + "; ".join(dict.fromkeys(faults)))
+    return holders[0]

@@ -107,6 +107,7 @@ from .transcript.gates import (
 )
 from .transcript.hydration import (
     externalize_messages_from as externalize_messages_from,
+    hydrate_deferred_turn_state as hydrate_deferred_turn_state,
     hydrate_messages_for_execution as hydrate_messages_for_execution,
     hydrate_user_images_for_realtime_projection as hydrate_user_images_for_realtime_projection,
 )

@@ -2,10 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from blobkit.adapters.home.layout import HomeFolder
-from blobkit.sessions.source import ALL_IDS, Found, IdRange, Reference, SessionRecord, SessionSource, Unread
+from blobkit.sessions.source import ALL_IDS, Found, IdRange, Reference, SessionRecord, SessionSource, Tombstone, Unread
 from blobkit.sessions.writer import Blocked, Resolve, RewriteResult, Run, SessionPlace
+
+if TYPE_CHECKING:
+    from blobkit.sessions.rewrite.reanchor import Reanchoring
 
 
 class HomeSessions(SessionSource):
@@ -28,6 +32,11 @@ class HomeSessions(SessionSource):
         from blobkit.adapters.sessions import holders
 
         return holders.references(self._home)
+
+    def tombstones(self) -> Iterator[Tombstone | Unread]:
+        from blobkit.adapters.formats.tombstones import read_tombstones
+
+        return read_tombstones(self._home.path)
 
 
 class DatabaseSessions(SessionSource):
@@ -65,10 +74,22 @@ class HomeSessionWriter:
 
         return backup_size(places)
 
-    def cure(self, places: Sequence[SessionPlace], resolve: Resolve, run: str | None) -> Iterator[RewriteResult]:
+    def cure(
+        self, places: Sequence[SessionPlace], resolve: Resolve, run: str | None, *, apply: bool
+    ) -> Iterator[RewriteResult]:
         from blobkit.adapters.sessions.writing import cure
 
-        return cure(self._home, places, resolve, run)
+        return cure(self._home, places, resolve, run, apply=apply)
+
+    def reanchor(self, place: SessionPlace, run: str, *, apply: bool, accept_shorter: bool) -> "Reanchoring":
+        from blobkit.adapters.sessions.writing import reanchor
+
+        return reanchor(self._home, place, run, apply=apply, accept_shorter=accept_shorter)
+
+    def bury(self, tombstones: Iterable[Tombstone]) -> None:
+        from blobkit.adapters.formats.tombstones import write_tombstones
+
+        write_tombstones(self._home.path, tombstones)
 
     def finish(self, run: str) -> None:
         from blobkit.adapters.sessions.journal import Journal

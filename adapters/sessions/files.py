@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
 import msgspec
 
@@ -22,6 +23,7 @@ from blobkit.sessions.source import (
     SessionRecord,
     SessionSource,
     StoredSession,
+    Tombstone,
     Unread,
 )
 from blobkit.sessions.walker import Walker
@@ -81,8 +83,16 @@ class SessionFiles(SessionSource):
     def backup_size(self, places: Sequence[SessionPlace]) -> int:
         return backup_size(places)
 
-    def cure(self, places: Sequence[SessionPlace], resolve: Resolve, run: str | None) -> Iterator[RewriteResult]:
-        return ((place, cure_file(self._folder, place, resolve, run)) for place in places)
+    def cure(
+        self, places: Sequence[SessionPlace], resolve: Resolve, run: str | None, *, apply: bool
+    ) -> Iterator[RewriteResult]:
+        return ((place, cure_file(self._folder, place, resolve, run, apply=apply)) for place in places)
+
+    def reanchor(self, place: SessionPlace, run: str, *, apply: bool, accept_shorter: bool) -> NoReturn:
+        raise Blocked("it is only a file", "re-anchor the stored session")
+
+    def bury(self, tombstones: Iterable[Tombstone]) -> None:
+        """Nothing checks a file's history against a store."""
 
     def finish(self, run: str) -> None:
         Journal(self._folder, run).finish()
@@ -102,7 +112,9 @@ def require_one_name(path: Path) -> None:
         raise Refused(f"{path} has {names} names (hard links), and another may be in use: replace it by a plain copy")
 
 
-def cure_file(folder: Path, place: SessionPlace, resolve: Resolve, run: str | None) -> Cure | Blocked | None:
+def cure_file(
+    folder: Path, place: SessionPlace, resolve: Resolve, run: str | None, *, apply: bool
+) -> Cure | Blocked | None:
     """Replace a file below `folder` by its cured document, compact or indented as it was."""
     path = Path(place.location)
     old = path.read_bytes()
@@ -114,14 +126,12 @@ def cure_file(folder: Path, place: SessionPlace, resolve: Resolve, run: str | No
         return error
     if cured is None:
         return None
-    if run:
+    if apply:
         text = old.rstrip()
         new = msgspec.json.format(compact(cured.document), indent=2 if b"\n" in text else -1) + old[len(text) :]
-        file = str(path.relative_to(folder))
-        entry = JournalEntry(
-            place.session_id, file, SessionForm.SNAPSHOT, _state(old), _state(new), cured.cure.revision
-        )
-        Journal(folder, run).record(entry)
+        if run:
+            where = place.session_id, str(path.relative_to(folder)), SessionForm.SNAPSHOT
+            Journal(folder, run).record(JournalEntry(*where, _state(old), _state(new), cured.cure.revision))
         with replacing(path) as target:
             target.write(new)
     return cured.cure

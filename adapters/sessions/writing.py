@@ -20,12 +20,14 @@ from blobkit.adapters.sessions.database import (
 )
 from blobkit.adapters.sessions.files import cure_file, require_one_name, restore_file
 from blobkit.adapters.sessions.forms import SessionTables
-from blobkit.adapters.sessions.forms.row import AuthorityRow, Order
+from blobkit.adapters.sessions.forms.row import AuthorityRow, Change, Order
+from blobkit.adapters.sessions.forms.whole_blob import WholeBlobRow
 from blobkit.adapters.sessions.journal import Journal, JournalEntry
 from blobkit.adapters.sessions.second_copy import SecondCopies
 from blobkit.errors import BadInput, Refused, describe
 from blobkit.sessions.history import rewrite_count, well_formed
 from blobkit.sessions.revision import revision
+from blobkit.sessions.rewrite.reanchor import Reanchoring, Refusal, reanchored
 from blobkit.sessions.source import SecondCopy, SessionForm
 from blobkit.sessions.writer import Blocked, Cure, Resolve, RewriteResult, SessionPlace, Unproven, cannot_roll_back
 from blobkit.transcript.document import Document
@@ -45,15 +47,15 @@ def require_own_file(path: Path, folder: Path) -> None:
 
 
 def cure(
-    home: HomeFolder, places: Sequence[SessionPlace], resolve: Resolve, run: str | None
+    home: HomeFolder, places: Sequence[SessionPlace], resolve: Resolve, run: str | None, *, apply: bool
 ) -> Iterator[RewriteResult]:
     with ExitStack() as stack:
         step = partial(_cure, SecondCopies(home, stack), resolve, Journal(home.path, run) if run else None)
         for location, group in groupby(places, lambda place: place.location):
             if Path(location) in home.session_files():
-                yield from _each(Path(location), list(group), step, apply=bool(run))
+                yield from _each(Path(location), list(group), step, apply=apply)
             else:
-                yield from ((place, cure_file(home.path, place, resolve, run)) for place in group)
+                yield from ((place, cure_file(home.path, place, resolve, run, apply=apply)) for place in group)
 
 
 def _cure(
@@ -73,12 +75,58 @@ def _cure(
             "its second copy is ahead of it, or differs",
             "start the gateway and use this member once, which compares the two; then stop it and migrate again",
         )
-    if journal and write:
-        journal.record(
-            JournalEntry(row.session_id, row.path.name, row.form, row.state, change.after, change.cure.revision)
-        )
-        change.write()
+    if write:
+        _commit(row, change, journal)
     return change.cure
+
+
+def _commit(row: AuthorityRow, change: Change, journal: Journal | None) -> None:
+    if journal:
+        entry = JournalEntry(row.session_id, row.path.name, row.form, row.state, change.after, change.cure.revision)
+        journal.record(entry)
+    change.write()
+
+
+def reanchor(home: HomeFolder, place: SessionPlace, run: str, *, apply: bool, accept_shorter: bool) -> Reanchoring:
+    reports: list[Reanchoring] = []
+
+    def step(tables: SessionTables, place: SessionPlace, write: bool) -> bool:
+        if not isinstance(row := _authority(tables, place), WholeBlobRow):
+            raise Blocked("it is head-canonical", "only a WholeBlob session can be wedged, or re-anchored")
+        reports.append(report := Reanchoring(row.key, row.session_id, *row.authority()))
+        document = row.load().document
+        if (repaired := reanchored(document, report)) is None:
+            return False
+        _require_loadable(home, copies, row, repaired)
+        change, report.action = row.replacing(document, repaired, Cure([], [], None), repaired), "would_reanchor"
+        if apply:
+            report.accept_shorter(accept_shorter)
+        if write:
+            _commit(row, change, Journal(home.path, run))
+            report.action = "reanchored"
+            report.committed_store_revision, report.committed_blob_sha256 = row.authority()
+        return True
+
+    if Path(place.location) not in home.session_files():
+        raise Blocked("it is only a file", "let a current meerkat resume it once")
+    with ExitStack() as stack:
+        copies = SecondCopies(home, stack)
+        ((_, outcome),) = _each(Path(place.location), [place], step, apply=apply)
+    if isinstance(outcome, Blocked):
+        if not reports:
+            raise outcome
+        reports[-1].action = Refusal(outcome)
+    return reports[-1]
+
+
+def _require_loadable(home: HomeFolder, copies: SecondCopies, row: WholeBlobRow, document: Document) -> None:
+    """Dropping the history resets the session's count of rewrites, and nothing else is told."""
+    row.require_at_rest()
+    remedy = "the runtime would still not load it. Restore the deployment from a backup"
+    if not _second_copy_fits(copies, row, document):
+        raise Blocked("its second copy would be ahead of it, or differ", remedy)
+    if is_logged(home, row.session_id, '"parent_revision"'):
+        raise Blocked("its event log has the rewrites that would be dropped", remedy)
 
 
 def _authority(tables: SessionTables, place: SessionPlace) -> AuthorityRow:

@@ -4,7 +4,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from blobkit.deployment import Deployment
-from blobkit.errors import BadInput, NotFound
+from blobkit.errors import (
+    BadInput,
+    DecodedTooLarge,
+    EncodedTooLarge,
+    InvalidBase64,
+    MediaTypeMismatch,
+    NotFound,
+    ReadLimitExceeded,
+    SignatureMismatch,
+    UnsupportedMediaType,
+)
 from blobkit.operations.advice import Command, change_sessions, command, flags
 from blobkit.reports import NOT_JSON, Report, now
 from blobkit.sessions.history import WEDGE_ERROR, find_wedge
@@ -18,6 +28,18 @@ BROKEN_TOOL_CALL = "BrokenToolCall"
 UNKNOWN_ROLE = "UnknownRole"
 CLOSED = "SessionClosed"
 WEDGED = "AuditedEndpointDivergence"
+_CONVERTIBLE = {
+    refusal.__name__
+    for refusal in (
+        UnsupportedMediaType,
+        ReadLimitExceeded,
+        EncodedTooLarge,
+        DecodedTooLarge,
+        InvalidBase64,
+        SignatureMismatch,
+        MediaTypeMismatch,
+    )
+}
 
 
 @dataclass(frozen=True)
@@ -142,7 +164,11 @@ def next_steps(report: PreflightReport, deployment: Deployment, session: str, st
     if stored := next((blocker for blocker in report.blockers if blocker.blob_id or blocker.kind == WEDGED), None):
         steps.append(command("explain", stored.detail, "--store", deployment))
     if report.blockers:
-        return [*steps, command(*again, "--at", report.last_forkable_at)] if report.last_forkable_at else steps
+        if report.last_forkable_at:
+            steps.append(command(*again, "--at", report.last_forkable_at))
+        if deployment.sessions and any(blocker.kind in _CONVERTIBLE for blocker in report.blockers):
+            steps.append(change_sessions("migrate", deployment, "--convert"))
+        return steps
     if report.rehomed and deployment.sessions:
         steps.append(change_sessions("migrate", deployment))
     if report.child is None and (report.child_path or (report.rehomed and not steps)):

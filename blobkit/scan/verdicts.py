@@ -6,6 +6,7 @@ from enum import StrEnum
 import msgspec
 
 from blobkit.errors import Corrupt, HalfStored, NotFound, ReadFailed
+from blobkit.hashing.media import FORKABLE_SIGNATURES
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
 from blobkit.store.base import BlobStore
@@ -42,6 +43,11 @@ class Verdict(msgspec.Struct, frozen=True, gc=False):
     @property
     def blob_id(self) -> BlobId:
         return BlobId.of(self.digest)
+
+    def shows_forkable(self, media_type: str, limit: int) -> bool:
+        """Whether the fast path has seen that the bytes start as an image of this type does, and are within a limit."""
+        signature = FORKABLE_SIGNATURES.get(media_type)
+        return signature is not None and self.start.startswith(signature) and (self.size or 0) <= limit
 
     @property
     def is_legacy(self) -> bool:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
 from blobkit.ids import is_blob_id
-from blobkit.sessions.source import Reference, ReferenceKind, SessionSource, Unread
+from blobkit.sessions.source import Loss, Reference, ReferenceKind, SessionSource, Tombstone, Unread
 
 _WEIGHT = {kind: rank for rank, kind in enumerate(ReferenceKind)}
 
@@ -37,22 +38,33 @@ class ReferenceIndex:
     holders: dict[str, list[Reference]] = field(default_factory=dict)
     unread: list[Unread] = field(default_factory=list)
     """While it has any, an id that the index lacks may be referred to all the same."""
+    given_up: dict[str, Loss] = field(default_factory=dict)
 
     @classmethod
     def of(cls, sessions: SessionSource | None, is_wanted: Callable[[str], bool] | None = None) -> "ReferenceIndex":
         index = cls(is_wanted) if is_wanted else cls()
         if sessions:
-            for found in sessions.references():
+            for found in chain(sessions.tombstones(), sessions.references()):
                 index.add(found)
         return index
 
-    def add(self, found: Reference | Unread) -> None:
+    def add(self, found: Reference | Unread | Tombstone) -> None:
+        """Tombstones come first."""
         if isinstance(found, Unread):
             self.unread.append(found)
-            return
+        elif isinstance(found, Tombstone):
+            self.given_up.setdefault(*found)
+        else:
+            self._add_reference(found)
+
+    def is_excused(self, blob_id: str) -> bool:
+        """Whether the blob was given up, and no live message needs it."""
+        return blob_id in self.given_up and blob_id not in self.required
+
+    def _add_reference(self, found: Reference) -> None:
         blob_id = found.blob_id
         if blob_id not in self.required:
-            if must_resolve(found):
+            if must_resolve(found) and (blob_id not in self.given_up or found.kind is ReferenceKind.LIVE):
                 self.required[blob_id] = f"session {found.session_id}" if found.session_id else found.location
             else:
                 self.optional.add(blob_id)

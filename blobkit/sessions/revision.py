@@ -47,15 +47,15 @@ def hashed_form(message: Message) -> Message:
                 part.pop("delivery_id", None)
                 part.pop("in_reply_to", None)
             case {"block_type": "tool_use", "data": {"args": arguments} as call}:
-                call["args"] = _sorted(arguments)
+                call["args"] = with_sorted_keys(arguments)
     for holder in (form, *parts):
         for _, block in objects(holder, "content"):
             if block.get("type") == "structured":
-                block["data"] = _sorted(block.get("data"))
+                block["data"] = with_sorted_keys(block.get("data"))
     return form
 
 
-def _sorted(value: Any) -> Any:
+def with_sorted_keys(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _sorted(value[key]) for key in sorted(value)}
-    return list(map(_sorted, value)) if isinstance(value, list) else value
+        return {key: with_sorted_keys(value[key]) for key in sorted(value)}
+    return list(map(with_sorted_keys, value)) if isinstance(value, list) else value

@@ -10,6 +10,7 @@ from operator import methodcaller
 from typing import NamedTuple, Protocol, TypeVar
 
 from blobkit.errors import BadInput, ReadFailed
+from blobkit.ids import BlobId
 from blobkit.transcript.document import Document
 
 _CANDIDATES_SHOWN = 10
@@ -79,6 +80,21 @@ class Unread:
 
     def __str__(self) -> str:
         return f"{self.location}: {self.detail}"
+
+
+class Loss(StrEnum):
+    """Why an operator has given an image up."""
+
+    LOST = "lost"
+    """No copy was found. One that turns up may be restored."""
+    ERASED = "erased"
+
+
+class Tombstone(NamedTuple):
+    """With it, only a live message still needs the blob. History and records go on naming the id."""
+
+    blob_id: BlobId
+    loss: Loss
 
 
 class SessionForm(StrEnum):
@@ -181,6 +197,9 @@ class SessionSource(ABC):
     @abstractmethod
     def other_references(self) -> Iterator[Reference | Unread]:
         """Those outside the sessions' own documents."""
+
+    def tombstones(self) -> Iterator[Tombstone | Unread]:
+        return iter(())
 
     def references(self) -> Iterator[Reference | Unread]:
         """Every reference in the deployment."""

@@ -1,16 +1,32 @@
 """What a cure asks of the place where sessions are kept, and what it answers."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from blobkit.errors import Refused
+from blobkit.sessions.source import Tombstone
 from blobkit.store.values import BlobRef
 from blobkit.transcript.fork import Rehome
+from blobkit.transcript.images import Image
 
-Resolve = Callable[[str], BlobRef]
-"""Gives the content id and canonical type of the image under any id. Raises Blocked unless it is proven."""
+if TYPE_CHECKING:
+    from blobkit.sessions.rewrite.reanchor import Reanchoring
+
+
+@dataclass(frozen=True)
+class NewImage:
+    """What an image is to refer to. A converted one has its size, if that is known."""
+
+    ref: BlobRef
+    is_converted: bool = False
+    width: int | None = None
+    height: int | None = None
+
+
+Resolve = Callable[[Image], NewImage | str | None]
+"""Gives the image or the text that takes an image's place, or None if it stays. Raises Blocked unless it is proven."""
 
 
 class Blocked(Refused):
@@ -47,10 +63,19 @@ def require_reproduced(reproduced: bool, what: str) -> None:
 
 
 @dataclass(frozen=True)
+class Placeholder:
+    """An image that became text."""
+
+    blob_id: str
+    location: str
+
+
+@dataclass(frozen=True)
 class Cure:
     """What curing one session changes. `revision` is that of its audited rewrite, if it gets one."""
 
     rehomed: list[Rehome]
+    placeholders: list[Placeholder]
     revision: str | None
     healed: bool = False
 
@@ -90,11 +115,19 @@ class SessionWriter(Protocol):
 
     def backup_size(self, places: Sequence[SessionPlace]) -> int: ...
 
-    def cure(self, places: Sequence[SessionPlace], resolve: Resolve, run: str | None) -> Iterator[RewriteResult]:
-        """Prove each cure. With the name of a `run`, also back it up, journal it and commit it.
+    def cure(
+        self, places: Sequence[SessionPlace], resolve: Resolve, run: str | None, *, apply: bool
+    ) -> Iterator[RewriteResult]:
+        """Prove each cure, and with `apply` commit it. With the name of a `run`, it is backed up and journalled first.
 
         Raises BlobkitError or OSError where the storage itself fails. What was yielded before that stays done.
         """
+
+    def reanchor(self, place: SessionPlace, run: str, *, apply: bool, accept_shorter: bool) -> "Reanchoring":
+        """Drop a wedged session's history graph. Raises Blocked for a session that is no WholeBlob."""
+
+    def bury(self, tombstones: Iterable[Tombstone]) -> None:
+        """Record durably that these images were given up."""
 
     def finish(self, run: str) -> None:
         """Record that a run came to its end."""

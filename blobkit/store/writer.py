@@ -84,6 +84,13 @@ class Writer:
                 return written
         raise WriteFailed(f"a damaged object under {blob_id} hides the copy")
 
+    def set_aside(self, blob_id: BlobId) -> None:
+        """Take what is left of a damaged blob out of the runtime's sight, and keep it."""
+        with faults_as(StorageFailed):
+            for store in filter(None, (self._store, self._store.text_fallback)):
+                store._set_aside(blob_id)
+                store._delete(blob_id)
+
     def keep(self, blob_ids: Iterable[BlobId]) -> None:
         """Have `sync` cover blobs that the caller found good, as a killed writer may never have synced them."""
         self._unsynced.extend([(blob_id, False) for blob_id in blob_ids])

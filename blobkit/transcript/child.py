@@ -5,16 +5,16 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 
-from blobkit.transcript.document import HISTORY_KEYS, Document, Message, stamp
+from blobkit.transcript.document import DEFERRED_TURN, HISTORY_KEYS, REALTIME_STATE, Document, Message, stamp
 from blobkit.transcript.images import objects
 
 _NOT_INHERITED = {
     *HISTORY_KEYS,
-    "realtime_transcript_state",
+    REALTIME_STATE,
     "session_authored_cache_breakpoints_v1",
     "session_build_state",
     "session_checkpoint_stamp_v1",
-    "session_deferred_turn_state",
+    DEFERRED_TURN,
     "session_lifecycle_terminal",
     "session_metadata",
     "session_pending_callback_batch_v1",

@@ -20,7 +20,10 @@ WRITABLE_VERSIONS = (3, 4)
 ROLES = ("system", "user", "block_assistant", "tool_results", "system_notice")
 HISTORY_GRAPH = "session_transcript_history_state_v1"
 REWRITE_PREFIX = "session_transcript_rewrite_prefix_authority_v1"
-HISTORY_KEYS = (HISTORY_GRAPH, REWRITE_PREFIX, "session_compaction_projection_intents")
+COMPACTION_INTENTS = "session_compaction_projection_intents"
+HISTORY_KEYS = (HISTORY_GRAPH, REWRITE_PREFIX, COMPACTION_INTENTS)
+DEFERRED_TURN = "session_deferred_turn_state"
+REALTIME_STATE = "realtime_transcript_state"
 
 # Rust and Python spell floats differently, and meerkat hashes the spelling, so floats stay raw text.
 parse = msgspec.json.Decoder(float_hook=msgspec.Raw).decode

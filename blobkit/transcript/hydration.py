@@ -1,8 +1,9 @@
 """Moving images between a transcript and its store. Each function returns a copy and leaves its input alone."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
+from typing import Any
 
 from blobkit.errors import (
     CumulativeBudgetExceeded,
@@ -20,7 +21,7 @@ from blobkit.store.base import BlobStore
 from blobkit.store.values import BlobAddressAttestation, BlobPayload
 from blobkit.transcript.document import Message, copied
 from blobkit.transcript.gates import MAX_IMAGE_BYTES, validate_image_blob_payload
-from blobkit.transcript.images import Image, images
+from blobkit.transcript.images import Image, deferred_images, images, unavailable
 
 REALTIME_BUDGET = 2 * MAX_IMAGE_BYTES
 
@@ -38,8 +39,21 @@ def hydrate_messages_for_execution(
     store: BlobStore, messages: Sequence[Message], *, placeholders: bool = False
 ) -> list[Message]:
     """Inline the images that a model call sends, each proven. With `placeholders`, a missing one becomes text."""
-    result, get = copied(list(messages)), cache(store.get)
-    for image in images(result):
+    result = copied(list(messages))
+    _inline(store, images(result), placeholders)
+    return result
+
+
+def hydrate_deferred_turn_state(store: BlobStore, state: Any, *, placeholders: bool = False) -> Any:
+    """The same for a prompt or tool results that wait for the session's next turn."""
+    result = copied(state)
+    _inline(store, deferred_images(result), placeholders)
+    return result
+
+
+def _inline(store: BlobStore, found: Iterable[Image], placeholders: bool) -> None:
+    get = cache(store.get)
+    for image in found:
         if image.is_inline or image.is_generated:
             continue
         try:
@@ -47,8 +61,7 @@ def hydrate_messages_for_execution(
         except NotFound:
             if not placeholders:
                 raise
-            image.become_text(f"[image unavailable: {image.blob_id}]")
-    return result
+            image.become_text(unavailable(image.blob_id))
 
 
 def hydrate_user_images_for_realtime_projection(

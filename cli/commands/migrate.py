@@ -16,6 +16,10 @@ from blobkit.cli.render.output import Exit, emit
 @options.apply
 @options.writers_stopped
 @click.option("--blobs-only", is_flag=True, help="Only write the twins. The runtime may go on running.")
+@click.option("--placeholders", is_flag=True, help="Put text in the place of a lost image of which no copy is here.")
+@click.option("--convert", is_flag=True, help="Give each image that a fork refuses a PNG or JPEG in its place.")
+@click.option("--reanchor", metavar="SESSION", help="Only drop this wedged session's audit history, as rkat would.")
+@click.option("--accept-shorter", is_flag=True, help="With --reanchor: also where its history has more messages.")
 @click.option(
     "--map", "id_map", type=options.Location(), metavar="FILE", help="Write old and new ids (.parquet, .csv)."
 )
@@ -35,7 +39,7 @@ def command(
     \b
     Example:
       blobkit migrate /var/lib/meta
-      blobkit migrate /var/lib/meta --apply
+      blobkit migrate /var/lib/meta --convert --placeholders --apply
     """
     files = [target for target in targets if os.path.isfile(target)]
     found = options.opened(

@@ -1,12 +1,15 @@
 """Printing what `migrate` did, or would do."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from blobkit.cli.render.output import capped, counted, say, say_passed_over, sized
 from blobkit.cli.render.split_brain import say_split_brain
-from blobkit.operations.migrate.report import BlockedSession, MigrateReport, TargetMigration
+from blobkit.operations.migrate.converting import Converted
+from blobkit.operations.migrate.report import BlockedSession, CuredSession, MigrateReport, TargetMigration
 from blobkit.operations.migrate.rollback import RollbackReport, TargetRollback
 from blobkit.reports import Mode
+from blobkit.sessions.rewrite.reanchor import Reanchoring
 
 _SHOWN = 20
 
@@ -35,14 +38,16 @@ def _say_migration(report: TargetMigration, applied: bool, run: str | None) -> N
         say(f"  Space needed: {sized(report.space_needed)}")
     if report.cured:
         say(f"  {counted(len(report.cured), 'session')} {'cured' if applied else 'to cure'}", "green")
-        _say_some(
-            [
-                f"{_name(each.session_id, each.member)}: {counted(len(each.references), 'reference')}"
-                + (", and its wedge" if each.healed else "")
-                for each in report.cured
-            ]
-        )
-    if run and report.cured:
+        _say_some([f"{_name(each.session_id, each.member)}: {_changes(each)}" for each in report.cured])
+    if report.given_up:
+        say(f"  {counted(len(report.given_up), 'lost image')} {'given up' if applied else 'to give up'}", "yellow")
+        _say_some(report.given_up)
+    if report.converted:
+        say(f"  {counted(len(report.converted), 'image')} {'converted' if applied else 'to convert'}")
+        _say_some([f"{each.old}: {_conversion(each)}" for each in report.converted])
+    if report.reanchored and not report.reanchored.refusal:
+        _say_reanchoring(report.reanchored, applied)
+    if run and report.changes_sessions:
         say(f"  Backups are in {report.target}/blobkit-backups/{run}. To undo: --rollback {run}")
     if report.refused:
         say(f"  {counted(len(report.refused), 'blob')} refused", "red")
@@ -54,8 +59,35 @@ def _say_migration(report: TargetMigration, applied: bool, run: str | None) -> N
         say(f"  Note: {note}", "yellow")
     if report.stopped:
         say(f"  Stopped: {report.stopped}", "red")
-    elif not (new or report.cured or report.failed):
+    elif not (report.has_changes or report.reanchored or report.failed):
         say("  Nothing to migrate", "green")
+
+
+def _changes(cure: CuredSession) -> str:
+    parts = [counted(len(cure.references), "reference")] if cure.references else []
+    if cure.placeholders:
+        parts.append(f"{counted(len(cure.placeholders), 'image')} to text")
+    if cure.healed:
+        parts.append("and its wedge")
+    return ", ".join(parts)
+
+
+def _conversion(image: Converted) -> str:
+    if not image.reencoded:
+        return f"the same bytes, as {image.media_type} in strict base64"
+    losses = " and ".join(image.losses) or "nothing"
+    return f"{image.old_media_type} to {image.media_type} ({sized(image.size)}), which loses {losses}"
+
+
+def _say_reanchoring(report: Reanchoring, applied: bool) -> None:
+    if report.divergence is None:
+        say(f"  Session {report.session_id} is not wedged", "green")
+        return
+    say(f"  Session {report.session_id} {'re-anchored' if applied else 'to re-anchor'}", "green")
+    dropped = counted(report.graph_edges_dropped, "rewrite")
+    say(f"    It keeps its {counted(report.live_row_count, 'live message')}, and loses its history of {dropped}")
+    if report.is_shorter:
+        say(f"    That history has {report.divergence.endpoint_row_count:,} messages", "yellow")
 
 
 def _say_rollback(report: TargetRollback, apply: bool) -> None:
@@ -83,7 +115,7 @@ def _say_blocked(blocked: list[BlockedSession]) -> None:
         say(f"    What to do: {remedy}")
 
 
-def _say_some(lines: list[str]) -> None:
+def _say_some(lines: Sequence[str]) -> None:
     for line in capped(lines, _SHOWN, "    "):
         say(f"    {line}")
 

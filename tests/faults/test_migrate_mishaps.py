@@ -1,6 +1,7 @@
 """Whatever call fails, and wherever the process dies, all that was readable stays so and a second run finishes."""
 
 import functools
+import os
 import shutil
 import sqlite3
 from contextlib import suppress
@@ -8,8 +9,11 @@ from contextlib import suppress
 import pytest
 from support import EXPECTED, content_id, image, mishaps, plant, raw_id, tree
 from support.cures import WRITTEN, as_cured, rows, transcripts, with_legacy_ids, without_locks
+from support.histories import SOUND, picture, say, stored, wedge
 from support.realms import held
+from support.stored import block
 
+from blobkit import doctor, migrate
 from blobkit.adapters import open_deployment
 from blobkit.adapters.cure import Migration
 from blobkit.scan.plan import Plan
@@ -112,3 +116,38 @@ def test_a_twin_that_was_killed_between_its_two_files_is_finished(tmp_path):
     for _ in mishaps.after_each(mishaps.killed, blobs, lambda: migration().migrate(deployment)):
         assert not migration().migrate(deployment).failed
         assert held(blobs) == dict.fromkeys([raw_id(image()), content_id(image())], ("image/png", image()))
+
+
+def with_a_lost_image(folder):
+    say(folder, SOUND, block(content_id(image(7))))
+
+
+def with_a_gif(folder):
+    gif = picture("GIF", "P")
+    say(folder, SOUND, stored(folder, gif, "image/gif", content_id(gif, "image/gif")))
+
+
+@pytest.mark.parametrize(
+    ("prepare", "options"),
+    [
+        (with_a_lost_image, {"placeholders": True}),
+        (with_a_gif, {"convert": True}),
+        (lambda folder: wedge(folder, SOUND), {"reanchor": SOUND}),
+    ],
+    ids=["placeholders", "convert", "reanchor"],
+)
+def test_each_other_cure_survives_a_kill_at_any_change_and_rolls_back(written, prepare, options):
+    folder = written(JSONL)
+    migrate(folder, apply=True)
+    shutil.rmtree(folder / "blobkit-backups")
+    prepare(folder)
+    blobs, before, seen = held(folder / "blobs"), rows(folder), set()
+    for _ in mishaps.after_each(mishaps.killed, folder, lambda: migrate(folder, apply=True, **options)):
+        if is_new(folder, seen):
+            assert blobs.items() <= held(folder / "blobs").items()
+            assert not migrate(folder, apply=True, **options).failed
+            assert {each.fork for each in doctor(folder).sessions} == {"as-is"}
+            assert not doctor(folder).failed
+            assert not migrate(folder, rollback=max(os.listdir(folder / "blobkit-backups")), apply=True).failed
+            assert rows(folder) == before
+    assert len(seen) > 3

@@ -131,11 +131,16 @@ def test_a_cure_is_rolled_back_only_until_the_service_has_used_it(cli, written, 
     assert len(sessions.load(sessions.fork(session_id))["messages"]) == len(before["messages"]) + 4
 
 
-def exchange(chance, blobs):
-    """Some messages with a legacy image in one of the places that hold images, and odd text and numbers."""
+def legacy_image(chance, blobs):
     media_type = chance.choice(["image/png", "image/png", "image/PNG"])
     data = image(chance.random())
     plant(blobs, "meerkat", blob_id := raw_id(data, media_type), data, media_type)
+    return blob_id, media_type
+
+
+def exchange(chance, blobs, position=None, reference=None):
+    """Some messages with an image in one of the six places that hold images, and odd text and numbers."""
+    blob_id, media_type = reference or legacy_image(chance, blobs)
     picture = {"type": "image", "media_type": media_type, "source": "blob", "blob_id": blob_id}
     text = {"type": "text", "text": chance.choice(TEXTS)}
     free = {chance.choice(TEXTS): chance.choice(NUMBERS) for _ in range(4)} | {"old": blob_id}
@@ -151,16 +156,15 @@ def exchange(chance, blobs):
     drawn |= {"revised_prompt": {"disposition": "not_requested"}, "meta": {"provider": "not_emitted"}}
     comms = {"type": "comms", "kind": "message", "direction": "incoming"}
     comms |= {"delivery_id": drawn["image_id"], "in_reply_to": drawn["image_id"]}
-    messages = chance.choice(
-        [
-            [{"role": "user", "content": [text, picture]}],
-            [assistant("tool_use", id="a", name="crop", args=free), {"role": "tool_results", "results": [result]}],
-            [assistant("image", blob_ref={"blob_id": blob_id, "media_type": media_type}, **drawn)],
-            [notice("comms", type="comms") | {"blocks": [comms | {"content": [picture], "payload": free}]}],
-            [notice("external_event", type="external_event", source="hook", event_type="photo")],
-            [notice("generic", type="runtime_notice", category="c")],
-        ]
-    )
+    choices = [
+        [{"role": "user", "content": [text, picture]}],
+        [assistant("tool_use", id="a", name="crop", args=free), {"role": "tool_results", "results": [result]}],
+        [assistant("image", blob_ref={"blob_id": blob_id, "media_type": media_type}, **drawn)],
+        [notice("comms", type="comms") | {"blocks": [comms | {"content": [picture], "payload": free}]}],
+        [notice("external_event", type="external_event", source="hook", event_type="photo")],
+        [notice("generic", type="runtime_notice", category="c")],
+    ]
+    messages = chance.choice(choices) if position is None else choices[position]
     return [message | WHEN for message in [*messages, assistant("text", text=chance.choice(TEXTS) + ".")]]
 
 

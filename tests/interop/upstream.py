@@ -90,6 +90,19 @@ class Sessions:
         """Resume the session and run one turn on the fake model."""
         self._act("turn", id=session_id, content=content)
 
+    def defer(self, content):
+        """Start a session whose first prompt waits for its first turn, and return its id."""
+        return self._act("defer", content=content)
+
+    def speak(self, session_id, key, picture):
+        """Send an image as a live call does, under an idempotency key."""
+        event = {"type": "user_content_final", "idempotency_key": key, "item_id": key, "previous_item_id": None}
+        self._act("speak", id=session_id, event=event | {"content_index": 0, "content": [picture]})
+
+    def repair(self, session_id, database, *, apply, accept_shorter=False):
+        """The report of `rkat session repair-wholeblob`."""
+        return self._act("repair", id=session_id, database=database, apply=apply, accept_shorter=accept_shorter)
+
     def document(self, session_id):
         """The whole session document, as the text that meerkat would store."""
         return self._act("load", id=session_id)

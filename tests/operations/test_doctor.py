@@ -224,7 +224,7 @@ def test_a_wedge_that_a_legacy_id_causes_points_to_migrate(cli, written):
 
 
 @pytest.mark.parametrize("shorter", [False, True])
-def test_any_other_wedge_points_to_rkat(cli, written, shorter):
+def test_any_other_wedge_points_to_a_backup_and_then_to_reanchoring(cli, written, shorter):
     folder, bob = written(OLD), session_of(OLD, "bob")
 
     def change(body):
@@ -234,8 +234,8 @@ def test_any_other_wedge_points_to_rkat(cli, written, shorter):
     change_body(folder / "runtime.sqlite", bob, change)
     result = cli("doctor", folder, "--json", status=1)
     (wedge,) = coded(result, "wedged-session")
-    assert wedge["fix"] == f"rkat session repair-wholeblob {bob} --runtime-store {folder}/runtime.sqlite"
-    assert ("--accept-shorter" in wedge["message"], forks(result)[bob]) == (shorter, "no")
+    assert wedge["fix"] == f"blobkit migrate {folder} --reanchor {bob}"
+    assert ("fewer" in wedge["message"], forks(result)[bob]) == (shorter, "no")
 
 
 def test_a_body_that_disagrees_with_its_digest_is_no_wedge(cli, written):

@@ -122,7 +122,6 @@ BOBS_IMAGE = EXPECTED[MOBKIT][session_of(MOBKIT, "bob")]["images"][0]["blob_id"]
 OUTBOX = "INSERT INTO runtime_compaction_projection_outbox VALUES ('rt:session:' || ?1, ?1, '', '', '', '', 'pending')"
 TAIL = """INSERT INTO runtime_whole_blob_provisional_tails
     VALUES ('rt:session:' || ?1, 1, ?1, 1, 'a', 'run', 1, 'b', 'c', 0, '{}', '[]')"""
-EVENTS = f'UPDATE session_component_events SET event_json = \'{{"id":"{BOBS_IMAGE}"}}\' WHERE session_id = ?'
 ROW = "UPDATE session_strand_messages SET message_json = replace(message_json, '\"ok\"', '\"no\"') WHERE session_id = ?"
 COPY = "UPDATE continuity_session_heads SET {} WHERE session_id = ?"
 DOUBTS = {
@@ -135,14 +134,13 @@ DOUBTS = {
     "no legacy id is the cause": (MOBKIT, in_body(b"[Context compacted]", b"[Edited]")),
     "history graph cannot be reproduced": (MOBKIT, in_body(b'"actor":"meerkat-core"', b'"actor":"other"')),
     "unknown format": (MOBKIT, in_body(b"anchor_occurrence_edges_v1", b"anchor_occurrence_edges_v2")),
-    "its realtime state": (MOBKIT, in_body(b'"items":{}', b'"items":{"a":"%s"}' % BOBS_IMAGE.encode())),
+    "a realtime image": (MOBKIT, in_body(b'"items":{}', b'"items":{"a":"%s"}' % BOBS_IMAGE.encode())),
     "compaction": (MOBKIT, by_sql(OUTBOX)),
     "an unfinished run": (MOBKIT, by_sql(TAIL)),
     "ahead": (MOBKIT, by_sql(COPY.format("message_count = 9"), "continuity.sqlite3")),
     "differs": (MOBKIT, by_sql(COPY.format("head_revision = 'other'"), "continuity.sqlite3")),
     "only as a second copy": (MOBKIT, by_sql("DELETE FROM runtime_whole_blob_authority WHERE session_id = ?")),
     "unfinished run": (NATIVE, by_sql("UPDATE session_heads SET cas_token = 'ahead' WHERE session_id = ?")),
-    "realtime state": (NATIVE, by_sql(EVENTS)),
     "cannot be reproduced": (NATIVE, by_sql(ROW)),
     "head token": (NATIVE, in_head('"input_tokens":0', '"input_tokens":1')),
     "unknown key": (NATIVE, in_head('"usage"', '"novel":1,"usage"')),

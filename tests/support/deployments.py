@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 import tempfile
@@ -21,9 +22,13 @@ NOBODY = 65534
 
 
 def live_ids(folder):
-    """The ids of the live messages' images, in order."""
+    """The ids of the live messages' images: those that a model call sends, and then an assistant's."""
     text = json.dumps(transcripts(folder))
-    return list(dict.fromkeys(part[:71] for part in text.split('"source": "blob", "blob_id": "')[1:]))
+    sent, drawn = (
+        re.findall(r'"source": "blob", "blob_id": "(.*?)"', text),
+        re.findall(r'"image_id": "[^"]*", "blob_ref": {"blob_id": "(.*?)"', text),
+    )
+    return list(dict.fromkeys(sent + drawn))
 
 
 def files_of(folder, blob_id):

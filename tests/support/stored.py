@@ -5,6 +5,8 @@ import json
 import sqlite3
 from contextlib import closing
 
+import msgspec
+
 from support import EXPECTED
 
 
@@ -64,7 +66,8 @@ def change_body(database, session_id, change, *, rehash=True):
         " JOIN runtime_whole_blob_bodies USING (blob_sha256) WHERE session_id = ?",
         session_id,
     )
-    change(stored := json.loads(body))
-    new = "row-sha256:" + hashlib.sha256(text(stored)).hexdigest() if rehash else old
-    sql(database, "INSERT OR REPLACE INTO runtime_whole_blob_bodies VALUES (?, ?)", new, text(stored))
+    change(stored := msgspec.json.Decoder(float_hook=msgspec.Raw).decode(body))  # Floats keep their spelling.
+    body = msgspec.json.encode(stored)
+    new = "row-sha256:" + hashlib.sha256(body).hexdigest() if rehash else old
+    sql(database, "INSERT OR REPLACE INTO runtime_whole_blob_bodies VALUES (?, ?)", new, body)
     sql(database, "UPDATE runtime_whole_blob_authority SET blob_sha256 = ? WHERE session_id = ?", new, session_id)

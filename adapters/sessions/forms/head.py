@@ -8,27 +8,20 @@ from typing import Annotated, Any, ClassVar, Self
 import msgspec
 
 from blobkit.adapters.sessions.database import has_column, insert, marked, update
+from blobkit.adapters.sessions.forms.cells import TABLES as CELL_TABLES, Cells
 from blobkit.adapters.sessions.forms.row import DOCUMENT, AuthorityRow, Change, Order, Row
 from blobkit.adapters.sessions.forms.strands import CONTINUITY_ROWS, ROWS, live_rows, spans
 from blobkit.sessions.members import MEMBER_KEY, member_in
+from blobkit.sessions.revision import with_sorted_keys
 from blobkit.sessions.rewrite import lineage
 from blobkit.sessions.rewrite.chains import Record
-from blobkit.sessions.rewrite.head import CuredHead, cure_head, head_token
-from blobkit.sessions.rewrite.rehome import rehome, require_no_pending_compaction, require_no_realtime_image
+from blobkit.sessions.rewrite.edits import edit_images
+from blobkit.sessions.rewrite.head import CuredHead, cure_head, head_token, require_known_head
+from blobkit.sessions.rewrite.metadata import value_digest
 from blobkit.sessions.source import Reference, ReferenceKind, SessionForm, StoredSession
 from blobkit.sessions.walker import Walker
-from blobkit.sessions.writer import Cure, Resolve
-from blobkit.transcript.document import compact, parse, parse_document
-
-_CELLS = (
-    "SELECT metadata_key, CAST(metadata_json AS BLOB), exact_value_digest FROM session_head_metadata_current"
-    " JOIN session_head_metadata_cells USING (session_id, metadata_key, exact_value_digest)"
-    " WHERE session_id = ? AND {} ORDER BY metadata_key"
-)
-
-
-class _MetadataIdentity(msgspec.Struct):
-    entry_count: int
+from blobkit.sessions.writer import Resolve
+from blobkit.transcript.document import DEFERRED_TURN, compact, parse, parse_document
 
 
 class _Head(msgspec.Struct):
@@ -43,7 +36,7 @@ class _Head(msgspec.Struct):
     usage: msgspec.Raw = msgspec.Raw()
     model_routing_control: msgspec.Raw = msgspec.Raw()
     metadata: dict[str, msgspec.Raw] = {}
-    metadata_identity: _MetadataIdentity | None = None
+    metadata_identity: dict[str, int | str] | None = None
 
 
 _parse_head = msgspec.json.Decoder(_Head).decode
@@ -97,11 +90,14 @@ class HeadRow(Row):
     def revision(self) -> str:
         return self.head.head_revision
 
+    @property
+    def cells(self) -> Cells:
+        return Cells(self.db, self.session_id)
+
     def _metadata(self, condition: str = "1") -> dict[str, msgspec.Raw]:
         if self.head.metadata_identity is None or self.rows != ROWS:
             return self.head.metadata
-        cells = self.db.execute(_CELLS.format(condition), (self.session_id,))
-        return {key: msgspec.Raw(value) for key, value, _ in cells}
+        return {key: msgspec.Raw(value) for key, value, _ in self.cells.rows(condition)}
 
     def _size(self, table: str, column: str) -> int:
         if not has_column(self.db, table, column):
@@ -157,8 +153,8 @@ class CommittedHeadRow(HeadRow, AuthorityRow):
         physical, token = self.first(query, self.session_id)
         if head_token(parse(physical)) != token:
             return "its physical head's token"
-        cells = self.db.execute(_CELLS.format("1"), (self.session_id,)).fetchall()
-        if any(lineage.metadata_digest(value) != digest for _, value, digest in cells):
+        cells = self.cells.rows()
+        if any(value_digest(value) != digest for _, value, digest in cells):
             return "the digests of its metadata"
         if len(cells) != parse(physical)["metadata_identity"]["entry_count"]:
             return "the count of its metadata"
@@ -193,25 +189,38 @@ class CommittedHeadRow(HeadRow, AuthorityRow):
         return super().has_unfinished_run() or physical != self.authority()[1:]
 
     def plan(self, resolve: Resolve) -> Change | None:
+        """Its realtime state is left as it is. meerkat's next rewrite retires the key of an image that changed."""
         document = self.load().document
-        after, rehomed = rehome(document["messages"], resolve)
-        if not rehomed:
+        if (edits := edit_images(document, resolve)) is None:
             return None
-        require_no_pending_compaction(document)
-        events = "SELECT CAST(event_json AS BLOB) FROM session_component_events WHERE session_id = ?"
-        require_no_realtime_image((event for (event,) in self.db.execute(events, (self.session_id,))), rehomed)
-        revision, token = self.authority()
-        cured = cure_head(dict(parse(self.text())), token, document["messages"], after, self._edge)
-        write = partial(self._write, cured, revision + 1)
-        return Change(Cure(rehomed, cured.head["head_revision"]), f"{revision + 1}:{head_token(cured.head)}", write)
+        head, (revision, token) = dict(parse(self.text())), self.authority()
+        require_known_head(head, token)
+        rewritten, deferred = None, None
+        if edits.messages != document["messages"]:
+            rewritten = cure_head(head, document["messages"], edits.messages, self._edge, edits.reason)
+            head = rewritten.head
+        if edits.deferred != document["metadata"].get(DEFERRED_TURN):
+            deferred = compact(with_sorted_keys(edits.deferred))
+            head = head | {"metadata_identity": self.cells.identity_with(head, DEFERRED_TURN, deferred)}
+
+        def write() -> None:
+            now = time.time_ns() // 1_000_000
+            if rewritten:
+                self._write_rewrite(rewritten, now)
+            if deferred:
+                self.cells.change(DEFERRED_TURN, deferred, head["metadata_identity"], (token, head_token(head)), now)
+            self._write_head(head, revision + 1)
+
+        cure = edits.cure(head["head_revision"] if rewritten else None)
+        return Change(cure, f"{revision + 1}:{head_token(head)}", write)
 
     def _edge(self, generation: int) -> Record | None:
         query = "SELECT CAST(graph_edge_json AS BLOB) FROM session_rewrites WHERE session_id = ? AND rewrite_idx = ?"
         (edge,) = self.first(query, self.session_id, generation - 1) or (None,)
         return dict(parse(edge)) if edge else None
 
-    def _write(self, cured: CuredHead, store_revision: int) -> None:
-        head, commit, now = cured.head, cured.rewrite.commit, time.time_ns() // 1_000_000
+    def _write_rewrite(self, cured: CuredHead, now: int) -> None:
+        head, commit = cured.head, cured.rewrite.commit
         start, end = commit["selection"]["range"].values()
         own = {"session_id": self.session_id, "strand": head["strand"], "created_at_ms": now}
         size, parent_strand = head["message_count"], self.head.strand
@@ -231,6 +240,8 @@ class CommittedHeadRow(HeadRow, AuthorityRow):
             commit_json=compact(commit),
             graph_edge_json=compact(cured.rewrite.edge),
         )
+
+    def _write_head(self, head: Record, store_revision: int) -> None:
         updated = head["updated_at"]
         columns = {key: head[key] for key in ("strand", "head_revision", "rewrite_count")} | {
             "updated_at_ms": updated["secs_since_epoch"] * 1000 + updated["nanos_since_epoch"] // 1_000_000,
@@ -241,9 +252,14 @@ class CommittedHeadRow(HeadRow, AuthorityRow):
         self.advance(store_revision, boundary_head_json=compact(head), committed_head_token=head_token(head))
 
     def restore(self, backup: Self) -> None:
-        for table in (ROWS, "session_strand_links", "session_rewrites"):
-            self.db.execute(
-                f"DELETE FROM {table} WHERE session_id = ? AND strand = ?", (self.session_id, self.head.strand)
-            )
+        if self.head.strand != backup.head.strand:
+            for table in (ROWS, "session_strand_links", "session_rewrites"):
+                query = f"DELETE FROM {table} WHERE session_id = ? AND strand = ?"
+                self.db.execute(query, (self.session_id, self.head.strand))
+        if self.head.metadata_identity != backup.head.metadata_identity:
+            for table in CELL_TABLES:
+                self.db.execute(f"DELETE FROM {table} WHERE session_id = ?", (self.session_id,))
+                for row in backup.db.execute(f"SELECT * FROM {table} WHERE session_id = ?", (self.session_id,)):
+                    self.db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' for _ in row)})", row)
         self.take_row(backup, "session_heads", "session_id", self.session_id)
         self.take_row(backup, self.table.name, "runtime_id", self.key)

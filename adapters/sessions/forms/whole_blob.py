@@ -8,8 +8,8 @@ from blobkit.adapters.sessions.database import BodyDigestDiffers, insert, row_of
 from blobkit.adapters.sessions.forms.row import AuthorityRow, Change
 from blobkit.sessions.rewrite.document import cure_document
 from blobkit.sessions.source import SessionForm
-from blobkit.sessions.writer import Resolve, require_reproduced
-from blobkit.transcript.document import compact
+from blobkit.sessions.writer import Cure, Resolve, require_reproduced
+from blobkit.transcript.document import Document, compact
 
 BODIES = "runtime_whole_blob_bodies"
 
@@ -42,17 +42,21 @@ class WholeBlobRow(AuthorityRow):
         document = self.load().document
         if (cured := cure_document(document, resolve, is_stored=True)) is None:
             return None
-        revision, old = self.authority()
-        require_reproduced(body_digest(compact(document)) == old, "its document's spelling")
-        body = compact(cured.document)
-        new = body_digest(body)
+        return self.replacing(document, cured.document, cured.cure, document | {"messages": cured.parent})
+
+    def replacing(self, old: Document, new: Document, cure: Cure, parent: Document) -> Change:
+        """The change from the stored document to another."""
+        revision, old_digest = self.authority()
+        require_reproduced(body_digest(compact(old)) == old_digest, "its document's spelling")
+        body = compact(new)
+        digest = body_digest(body)
 
         def write() -> None:
-            insert(self.db, BODIES, blob_sha256=new, session_snapshot=body)
-            self.advance(revision + 1, blob_sha256=new)
-            self.db.execute(f"DELETE FROM {BODIES} WHERE blob_sha256 = ?", (old,))
+            insert(self.db, BODIES, blob_sha256=digest, session_snapshot=body)
+            self.advance(revision + 1, blob_sha256=digest)
+            self.db.execute(f"DELETE FROM {BODIES} WHERE blob_sha256 = ?", (old_digest,))
 
-        return Change(cured.cure, f"{revision + 1}:{new}", write, document | {"messages": cured.parent})
+        return Change(cure, f"{revision + 1}:{digest}", write, parent)
 
     def restore(self, backup: Self) -> None:
         insert(self.db, BODIES, **row_of(backup.db, BODIES, "blob_sha256", backup.authority()[1]))

@@ -67,7 +67,9 @@ def _check(deployment: Deployment, facts: HomeFacts, plan: Plan, report: DoctorR
 
     index, sessions = ReferenceIndex(census.is_notable), list[SessionFacts]()
     examined = source.each(partial(examine, deployment.store, report.quick))
-    for each in once_each(chain(source.faults(), facts.unread, examined, source.other_references())):
+    for each in once_each(
+        chain(source.tombstones(), source.faults(), facts.unread, examined, source.other_references())
+    ):
         if isinstance(each, SessionFacts):
             sessions.append(each)
         else:

@@ -90,7 +90,9 @@ def _exists_only(store: BlobStore, digests: list[str]) -> list[Verdict]:
 
 def blob_findings(found: Finder, census: Census, index: ReferenceIndex | None) -> Iterator[Finding]:
     """One finding for each session and blob. Blobs alone have no `index`."""
-    store, holders = census.store, index.holders if index else {}
+    store, holders = census.store, {}
+    if index:
+        holders = {blob_id: held for blob_id, held in index.holders.items() if not index.is_excused(blob_id)}
     problems = settle(store, census.faults, census.strays, dict.fromkeys(holders, ""))
     out_of_place = {blob_id: stray for blob_id, stray in misplaced(census.strays).items() if blob_id in problems}
     for blob_id, references in holders.items():

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from blobkit.errors import BlobIdentityMismatch, ReadFailed
-from blobkit.hashing.media import FORKABLE_SIGNATURES
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
 from blobkit.operations.doctor.blobs import Census
@@ -82,9 +81,8 @@ class Gate:
 
 def _surely_passes(verdict: Verdict, media_type: str) -> bool:
     """Whether the scan has seen all that the gates ask. Like any fast path, this can only say "good"."""
-    signature = FORKABLE_SIGNATURES.get(media_type)
-    is_valid = signature is not None and verdict.start.startswith(signature) and (verdict.size or 0) <= MAX_IMAGE_BYTES
-    return is_valid and verdict.recipe is Recipe.MEERKAT and verdict.media_type == media_type
+    is_content_id = verdict.recipe is Recipe.MEERKAT and verdict.media_type == media_type
+    return is_content_id and verdict.shows_forkable(media_type, MAX_IMAGE_BYTES)
 
 
 def _survey_stored(media_type: str, store: BlobStore, digests: list[str]) -> dict[tuple[str, str], GateResult]:

@@ -7,7 +7,7 @@ from typing import Any
 from blobkit.deployment import Deployment
 from blobkit.errors import BlobIdentityMismatch, MediaTypeMismatch
 from blobkit.hashing.media import FORKABLE_SIGNATURES, canonical_media_type
-from blobkit.operations.advice import Command, command
+from blobkit.operations.advice import change_sessions
 from blobkit.operations.doctor.blobs import Census
 from blobkit.operations.doctor.codes import INFO, MIGRATE, WARNING, Code, Finder, Remedy
 from blobkit.operations.doctor.examination import SessionFacts
@@ -66,13 +66,8 @@ class SessionChecks:
             return self._about(session, Code.WEDGED, detail, MIGRATE, blob_id=cause.old, location=cause.location)
         fix = None
         if session.form is SessionForm.WHOLE_BLOB:
-            options = "--apply --accept-shorter" if wedge.is_shorter else "--apply"
-            detail += (
-                f". With the member stopped, rkat's repair and {options} keep its messages and drop its audit history"
-            )
-            fix = Command.of(
-                "rkat", "session", "repair-wholeblob", session.session_id, "--runtime-store", session.location
-            )
+            detail += ". A backup would lose nothing. Re-anchoring keeps its live messages, and drops its audit history"
+            fix = change_sessions("migrate", self._deployment, "--reanchor", session.session_id)
         return self._about(session, Code.WEDGED, detail, fix, location=where)
 
     def _unforkable(self, session: SessionFacts, image: LiveImage, result: GateResult) -> Finding | None:
@@ -81,7 +76,7 @@ class SessionChecks:
             return None
         if image.blob_id is not None and self._census.status_of(image.blob_id) is not Status.OK:
             return None
-        fix: Remedy = command("preflight", session.session_id, "--store", self._deployment)
+        fix: Remedy = change_sessions("migrate", self._deployment, "--convert")
         if result.refusal is MediaTypeMismatch and image.media_type in FORKABLE_SIGNATURES:
             stored = self._census.good[image.blob_id or ""]
             if stored.is_legacy and canonical_media_type(stored.media_type or "") == image.media_type:

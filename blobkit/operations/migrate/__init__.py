@@ -38,9 +38,10 @@ def migrate(
                 report.add(part, settings.run)
                 if part.target == deployment.location:
                     done.append((deployment, part))
-    report.next_steps += _next_steps(
-        report, done, settings.applying("migrate", given, any(part.needs_writers_stopped for part in report.targets))
-    )
+    if report.reanchored and report.reanchored.is_shorter and "--accept-shorter" not in given:
+        given = [*given, "--accept-shorter"]
+    is_blind = any(part.needs_writers_stopped for part in report.targets)
+    report.next_steps += _next_steps(report, done, settings.applying("migrate", given, is_blind))
     return report
 
 
@@ -50,6 +51,6 @@ def _next_steps(report: MigrateReport, done: list[tuple[Deployment, TargetMigrat
     if any(part.stopped for part in report.targets):
         return [apply] if report.mode is Mode.APPLY else []
     repairs = [command("repair", each) for each, part in done if part.refused]
-    if report.mode is Mode.DRY_RUN and (report.rehomed or report.cures):
+    if report.mode is Mode.DRY_RUN and any(part.has_changes for part in report.targets):
         return [*repairs, apply]
-    return repairs or [command("doctor", each) for each, part in done if part.rehomed or part.failed]
+    return repairs or [command("doctor", each) for each, part in done if part.has_changes or part.failed]

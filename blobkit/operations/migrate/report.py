@@ -3,11 +3,14 @@
 from dataclasses import dataclass, field
 
 from blobkit.deployment import PassedOver
+from blobkit.ids import BlobId
+from blobkit.operations.migrate.converting import Converted
 from blobkit.operations.migrate.twins import Twin
 from blobkit.operations.split_brain import SplitBrainReport
 from blobkit.reports import NOT_JSON, Mode, Report
 from blobkit.scan.problems import Problem
-from blobkit.sessions.writer import Blocked, SessionPlace
+from blobkit.sessions.rewrite.reanchor import Reanchoring
+from blobkit.sessions.writer import Blocked, Cure, Placeholder, SessionPlace
 from blobkit.transcript.fork import Rehome
 
 
@@ -20,8 +23,14 @@ class CuredSession:
     member: str | None
     location: str
     references: list[Rehome]
+    placeholders: list[Placeholder]
     revision: str | None
     healed: bool
+
+    @classmethod
+    def of(cls, target: str, place: SessionPlace, cure: Cure) -> "CuredSession":
+        where = target, place.session_id, place.member, place.location
+        return cls(*where, cure.rehomed, cure.placeholders, cure.revision, cure.healed)
 
 
 @dataclass(frozen=True)
@@ -58,6 +67,9 @@ class TargetMigration:
     refused: list[Problem] = field(default_factory=list)
     cured: list[CuredSession] = field(default_factory=list)
     blocked: list[BlockedSession] = field(default_factory=list)
+    given_up: list[BlobId] = field(default_factory=list)
+    converted: list[Converted] = field(default_factory=list)
+    reanchored: Reanchoring | None = None
     space_needed: int = 0
     needs_writers_stopped: bool = False
     notes: list[str] = field(default_factory=list)
@@ -67,12 +79,20 @@ class TargetMigration:
     @property
     def rehomed(self) -> list[Twin]:
         """The twins that this run writes, or points a session to."""
-        used = {reference.old for session in self.cured for reference in session.references}
-        return [twin for twin in self.twins if not twin.present or twin.old in used]
+        used = {(reference.old, reference.new) for session in self.cured for reference in session.references}
+        return [twin for twin in self.twins if not twin.present or (twin.old, twin.new) in used]
 
     @property
     def new_twins(self) -> int:
         return len({twin.new for twin in self.twins if not twin.present})
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.rehomed or self.given_up or self.converted or self.changes_sessions)
+
+    @property
+    def changes_sessions(self) -> bool:
+        return bool(self.cured or (self.reanchored and self.reanchored.action in ("would_reanchor", "reanchored")))
 
     @property
     def failed(self) -> bool:
@@ -90,6 +110,9 @@ class MigrateReport(Report):
     rehomed: list[Rehomed] = field(default_factory=list)
     sessions_cured: list[str] = field(default_factory=list)
     cures: list[CuredSession] = field(default_factory=list)
+    given_up: list[BlobId] = field(default_factory=list)
+    converted: list[Converted] = field(default_factory=list)
+    reanchored: Reanchoring | None = None
     sessions_blocked: list[BlockedSession] = field(default_factory=list)
     refused: list[Problem] = field(default_factory=list)
     split_brain: list[SplitBrainReport] = field(default_factory=list)
@@ -110,7 +133,10 @@ class MigrateReport(Report):
 
     def add(self, part: TargetMigration, run: str) -> None:
         self.targets.append(part)
-        if part.cured and self.mode is Mode.APPLY:
+        self.given_up += part.given_up
+        self.converted += part.converted
+        self.reanchored = self.reanchored or part.reanchored
+        if part.changes_sessions and self.mode is Mode.APPLY:
             self.run = run
         self.checked += part.checked
         self.space_needed += part.space_needed

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from blobkit.deployment import Deployment
 from blobkit.errors import Refused
 from blobkit.operations.advice import Command, command, flags
+from blobkit.operations.migrate.converting import Encode
 from blobkit.scan.plan import Plan
+from blobkit.sessions.source import ReadFault, Unread
 from blobkit.sessions.writer import new_run
 
 FENCE_WAIT_SECONDS = 10
@@ -24,6 +26,10 @@ class Settings:
     plan: Plan = field(default_factory=Plan)
     run: str = field(default_factory=new_run)
     """The name of the folder in `blobkit-backups/` that gets the backups and the journal."""
+    placeholders: bool = False
+    """Whether a lost image becomes text."""
+    encode: Encode | None = None
+    """With it, an image that a fork refuses is converted."""
 
     def require_space(self, needs: Mapping[str, int]) -> None:
         """Raise Refused if the bytes that are needed at each location do not fit."""
@@ -52,3 +58,9 @@ class Settings:
 def needs_writers_stopped(deployment: Deployment) -> bool:
     """Whether only the operator can say that the runtime has stopped."""
     return deployment.home is not None and not deployment.home.locks_reveal_runtime()
+
+
+def require_sound(fault: Unread) -> None:
+    """Raise Refused if the fault is a lost or damaged database."""
+    if fault.fault in (ReadFault.DAMAGED_DATABASE, ReadFault.MISSING_DATABASE):
+        raise Refused(f"{fault}. Nothing is written to a deployment with such a database: restore it first")

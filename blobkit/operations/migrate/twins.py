@@ -16,10 +16,9 @@ from blobkit.scan.fast import verify_batch
 from blobkit.scan.plan import Plan
 from blobkit.scan.problems import Problem, settle
 from blobkit.scan.verdicts import Status, Verdict, verify_one
-from blobkit.sessions.writer import Blocked
 from blobkit.store.base import BlobStore
 from blobkit.store.listing import Stray, unlisted
-from blobkit.store.values import BlobRef, Proof
+from blobkit.store.values import Proof
 from blobkit.store.writer import Writer
 from blobkit.transfer import Transfer, transfer_to
 
@@ -71,12 +70,11 @@ class Twinning:
         self.refused |= settle(self.store, faults, strays, dict.fromkeys(required, ""))
         # One image under two ids has one size, and two recipes or spellings of its type.
         spellings = Counter(size for size, _, _ in kinds)
-        all_seen = will_write and not plan.is_partial and not self.errors
+        all_seen = will_write and not (plan.is_partial or self.errors or self.refused)
         if doubtful := [v.blob_id for v in self._legacy.values() if not all_seen or spellings[v.size] > 1]:
             for named_part in scan(self.store, _find_twins, replace(plan, ids=doubtful)):
                 self._record(named_part.result)
-        if not will_write:
-            self._count_twins_as_sound()
+        self._count_twins_as_sound()
 
     def _note(self, verdict: Verdict, named: Collection[str]) -> None:
         blob_id = verdict.blob_id
@@ -131,28 +129,20 @@ class Twinning:
         """A twin may be the very blob that was missing or damaged."""
         for twin in self.twins.values():
             if self.refused.pop(twin.new, None):
-                self._named[twin.new] = Verdict(twin.new.digest, Status.OK, Recipe.MEERKAT, twin.media_type)
+                self._named[twin.new] = self._legacy[twin.old]
 
     def is_legacy(self, blob_id: str) -> bool:
         return blob_id in self._legacy
 
     def is_sound(self, blob_id: str) -> bool:
         """Whether a named id is a content id, with its blob intact."""
-        return blob_id in self._named and self._named[blob_id].recipe is Recipe.MEERKAT
+        verdict = self.intact(blob_id)
+        return verdict is not None and (verdict.recipe is Recipe.MEERKAT or verdict.blob_id != blob_id)
 
-    def resolve(self, blob_id: str) -> BlobRef:
-        """The content id for a named id. Raises Blocked unless it is proven."""
-        if twin := self.twins.get(blob_id):
-            return BlobRef(twin.new, twin.media_type)
-        if self.is_sound(blob_id):
-            return BlobRef(BlobId(blob_id), self._named[blob_id].media_type or "")
-        if refusal := self.refused.get(blob_id):
-            raise Blocked(
-                f"its image {blob_id} is {refusal.status}", "restore it with `blobkit repair`, and migrate again"
-            )
-        if self.is_legacy(blob_id) or (is_blob_id(blob_id) and blob_id not in self._named):
-            raise Blocked(f"its image {blob_id} has no twin yet", "migrate again")
-        raise Blocked(f"its image {blob_id} names no stored image", "let a compaction or an edit remove that message")
+    def intact(self, blob_id: str) -> Verdict | None:
+        """The verdict on a named image that is good. For one that only a twin restores, that on the legacy image."""
+        verdict = self._named.get(blob_id)
+        return verdict if verdict and verdict.status is Status.OK and blob_id not in self.refused else None
 
 
 def _is_twin(verdict: Verdict, twin: Twin) -> bool:

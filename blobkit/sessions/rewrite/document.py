@@ -6,15 +6,17 @@ from functools import reduce
 from blobkit.sessions.history import GRAPH_FORMAT, Graph, find_wedge, is_current, well_formed
 from blobkit.sessions.rewrite import chains
 from blobkit.sessions.rewrite.edge import History, Rewrite, audited_rewrite
-from blobkit.sessions.rewrite.rehome import rehome, require_no_pending_compaction, require_no_realtime_image
+from blobkit.sessions.rewrite.edits import edit_images
+from blobkit.sessions.rewrite.realtime import following
 from blobkit.sessions.writer import Blocked, Cure, Resolve, require_reproduced
 from blobkit.transcript.document import (
+    DEFERRED_TURN,
     HISTORY_GRAPH,
+    REALTIME_STATE,
     REWRITE_PREFIX,
     Document,
     Message,
     UnwritableVersion,
-    compact,
     require_writable,
 )
 
@@ -29,32 +31,34 @@ class CuredDocument:
 
 
 def cure_document(document: Document, resolve: Resolve, *, is_stored: bool) -> CuredDocument | None:
-    """The document with content ids alone in its live transcript, or None if it is so already.
+    """The document with its images as `resolve` gives them, or None if they all stay.
 
     A store needs every change audited. In a file, only the messages that its graph covers are: no digest shows that
     later ones are spelled as meerkat would hash them, and nothing checks them. Raises Blocked or BadInput.
     """
-    after, rehomed = rehome(document["messages"], resolve)
-    if not rehomed:
+    if (edits := edit_images(document, resolve)) is None:
         return None
     require_known_envelope(document)
-    metadata = document.get("metadata", {})
-    require_no_realtime_image([compact(metadata.get("realtime_transcript_state"))], rehomed)
-    require_no_pending_compaction(document)
+    metadata, after = dict(document.get("metadata", {})), edits.messages
     graph = metadata.get(HISTORY_GRAPH)
     with well_formed("the session"):
         history = None if graph is None else _proven_history(graph)
         parent = _unwedged(document)
         cured, revision = document | {"messages": after}, None
+        if edits.deferred is not None:
+            metadata[DEFERRED_TURN] = edits.deferred
+        if realtime := metadata.get(REALTIME_STATE):
+            metadata[REALTIME_STATE] = following(realtime, edits.outcomes)
         audited = len(after)
         if not is_stored:
             audited = history.last_edge["commit"]["messages_after"] if history else 0
         if parent[:audited] != after[:audited]:
-            rewrite = audited_rewrite(parent[:audited], after[:audited], history, document["updated_at"])
-            keys = {HISTORY_GRAPH: _extended(graph, rewrite), REWRITE_PREFIX: rewrite.edge["rewrite_prefix"]}
-            cured |= {"updated_at": rewrite.commit["committed_at"], "metadata": metadata | keys}
-            revision = rewrite.commit["revision"]
-    return CuredDocument(cured, parent, Cure(rehomed, revision, healed=parent is not document["messages"]))
+            rewrite = audited_rewrite(parent[:audited], after[:audited], history, document["updated_at"], edits.reason)
+            metadata |= {HISTORY_GRAPH: _extended(graph, rewrite), REWRITE_PREFIX: rewrite.edge["rewrite_prefix"]}
+            cured["updated_at"], revision = rewrite.commit["committed_at"], rewrite.commit["revision"]
+    if metadata:
+        cured["metadata"] = metadata
+    return CuredDocument(cured, parent, edits.cure(revision, healed=parent is not document["messages"]))
 
 
 def require_known_envelope(document: Document) -> None:
@@ -80,7 +84,7 @@ def _unwedged(document: Document) -> list[Message]:
     if wedge.healed is None:
         raise Blocked(
             f"it is wedged, and no legacy id is the cause ({wedge.detail})",
-            "re-anchor it with `rkat session repair-wholeblob`, which drops its audit history, and migrate again",
+            "restore it from a backup, or let `migrate --reanchor SESSION` drop its audit history, and migrate again",
         )
     return wedge.healed
 

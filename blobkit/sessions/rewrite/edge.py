@@ -10,7 +10,6 @@ from blobkit.sessions.rewrite.chains import Record
 from blobkit.sessions.writer import Blocked, require_reproduced
 from blobkit.transcript.document import ROLES, Message, compact, stamp
 
-REASON = "blob_digest_migration"
 ACTOR = "blobkit"
 
 
@@ -37,7 +36,7 @@ class Rewrite:
 
 
 def audited_rewrite(
-    before: Sequence[Message], after: Sequence[Message], history: History | None, updated_at: Record
+    before: Sequence[Message], after: Sequence[Message], history: History | None, updated_at: Record, reason: str
 ) -> Rewrite:
     """The edge from `before` to `after`, which differ but have one length. Raises Blocked unless `history` fits."""
     if unknown := {message["role"] for message in before} - set(ROLES):
@@ -72,7 +71,7 @@ def audited_rewrite(
         "replacement_digest": revision_of_rows(new_rows[span]),
         "messages_before": len(before),
         "messages_after": len(after),
-        "reason": {"kind": REASON},
+        "reason": {"kind": reason},
         "actor": ACTOR,
         "committed_at": now,
     }

@@ -40,23 +40,24 @@ def head_token(head: Record) -> str:
     return "head-v5-sha256:" + hashlib.sha256(compact(hashed)).hexdigest()
 
 
-def cure_head(
-    head: Record, token: str, before: Sequence[Message], after: Sequence[Message], edge_of: EdgeOf
-) -> CuredHead:
-    """Rewrite `before` to `after`.
-
-    Raises Blocked unless the head's token, revision and row lineage are all reproduced first.
-    """
+def require_known_head(head: Record, token: str) -> None:
+    """Raise Blocked unless blobkit knows the whole head, and reproduces its token."""
     require_known_envelope(head)
     if unknown := head.keys() - set(_KEYS):
         raise Blocked(f"its head has the unknown key {min(unknown)}", "it needs a newer blobkit")
     if not head.keys() >= {"metadata_identity", "message_row_prefix", "row_lineage_anchor"}:
         raise Blocked("its head is in an older form", "let meerkat 0.9 take one turn in it, and migrate again")
     require_reproduced(head_token(head) == token, "its head token")
+
+
+def cure_head(
+    head: Record, before: Sequence[Message], after: Sequence[Message], edge_of: EdgeOf, reason: str
+) -> CuredHead:
+    """Rewrite `before` to `after`. Raises Blocked unless the head's revision and row lineage are reproduced first."""
     count = head["rewrite_count"]
     history = History(last, head["graph_prefix"]) if (last := edge_of(count)) else None
     require_reproduced(bool(history) or not count, f"its rewrite {count}")
-    rewrite = audited_rewrite(before, after, history, head["updated_at"])
+    rewrite = audited_rewrite(before, after, history, head["updated_at"], reason)
     commit, edge = rewrite.commit, rewrite.edge
     require_reproduced(commit["parent_revision"] == head["head_revision"], "its transcript revision")
     require_reproduced(edge["parent_row_prefix"] == head["message_row_prefix"], "its row lineage")

@@ -1,6 +1,5 @@
 """Whether a head-canonical session's rows give the digests that its head has. meerkat checks that at every load."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import pairwise
@@ -16,12 +15,6 @@ class StoredRewrite(NamedTuple):
     parent_length: int
     commit: Record
     edge: Record
-
-
-def metadata_digest(value: bytes) -> str:
-    """What one value of a session's metadata is kept under."""
-    domain = b"rkat:session-head-metadata:value-exact:v1\0"
-    return "head-metadata-value-sha256:" + hashlib.sha256(domain + value).hexdigest()
 
 
 def commits_give(head: Record, rewrites: Sequence[StoredRewrite], retired: Record | None) -> bool:

@@ -11,8 +11,9 @@ use meerkat_core::service::{
     CreateSessionRequest, DeferredPromptPolicy, InitialTurnPolicy, SessionServiceHistoryExt,
     SessionServiceTranscriptEditExt, SessionTranscriptRevisionListQuery,
 };
-use meerkat_core::{BlobStore, ContentInput, Provider, RealmId, Session, SessionId};
-use meerkat_runtime::{CompletionOutcome, Input, MeerkatMachine, PromptInput};
+use meerkat_core::{BlobStore, ContentInput, Provider, RealmId, RealtimeTranscriptEvent, Session, SessionId};
+use meerkat_runtime::store::{SqliteRuntimeStore, whole_blob_repair::repair_whole_blob_audited_endpoint};
+use meerkat_runtime::{CompletionOutcome, Input, LogicalRuntimeId, MeerkatMachine, PromptInput};
 use meerkat_store::RealmBackend;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -46,7 +47,10 @@ enum Target {
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 enum Action {
     New { content: ContentInput },
+    Defer { content: ContentInput },
     Turn { id: SessionId, content: ContentInput },
+    Speak { id: SessionId, event: RealtimeTranscriptEvent },
+    Repair { id: SessionId, database: PathBuf, apply: bool, accept_shorter: bool },
     Load { id: SessionId },
     Fork { id: SessionId, at: Option<usize> },
     Realtime { id: SessionId },
@@ -88,15 +92,16 @@ impl Host {
         Ok(self.service.load_authoritative_session(id).await?.ok_or(format!("no session {id}"))?)
     }
 
-    /// Bring the session to life without prompting it.
-    async fn resume(&self, session: Session) -> Outcome<()> {
+    /// Bring the session to life without prompting it. A `deferred` prompt waits for its next turn.
+    async fn resume(&self, session: Session, deferred: Option<ContentInput>) -> Outcome<()> {
+        let policy = if deferred.is_some() { DeferredPromptPolicy::Stage } else { DeferredPromptPolicy::Discard };
         let idle = CreateSessionRequest {
             model: "gpt-5.4".into(),
             system_prompt: meerkat::SystemPromptOverride::Inherit,
             build: Some(Default::default()),
             initial_turn: InitialTurnPolicy::Defer,
-            deferred_prompt_policy: DeferredPromptPolicy::Discard,
-            prompt: ContentInput::Text(String::new()),
+            deferred_prompt_policy: policy,
+            prompt: deferred.unwrap_or(ContentInput::Text(String::new())),
             injected_context: vec![],
             event_tx: None,
             labels: None,
@@ -111,7 +116,7 @@ impl Host {
     /// Run one turn, and wait until the event log has all of it.
     async fn turn(&self, session: Session, content: ContentInput) -> Outcome {
         let id = session.id().clone();
-        self.resume(session).await?;
+        self.resume(session, None).await?;
         let prompt = Input::Prompt(PromptInput::from_content_input(content, None));
         let (admission, completion) = self.machine.accept_input_with_completion(&id, prompt).await?;
         let outcome = completion.ok_or(format!("{admission:?}"))?.wait().await?;
@@ -127,6 +132,18 @@ impl Host {
         Ok(match action {
             Action::New { content } => self.turn(Session::new(), content).await?,
             Action::Turn { id, content } => self.turn(self.load(&id).await?, content).await?,
+            Action::Defer { content } => {
+                let session = Session::new();
+                let id = session.id().clone();
+                self.resume(session, Some(content)).await?;
+                json!(id)
+            }
+            Action::Speak { id, event } => {
+                self.resume(self.load(&id).await?, None).await?;
+                self.service.append_realtime_transcript_event(&id, event).await?;
+                Value::Null
+            }
+            Action::Repair { .. } => unreachable!("it needs no service"),
             Action::Load { id } => Value::String(String::from_utf8(self.load(&id).await?.to_persisted_bytes()?)?),
             Action::Fork { id, at } => json!(self.service.fork_durable_session(&id, at, None, None).await?.session_id),
             Action::Realtime { id } => {
@@ -146,5 +163,9 @@ impl Host {
 
 pub async fn run(request: Request) -> Outcome {
     let Call { target, scratch, action } = request.session;
+    if let Action::Repair { id, database, apply, accept_shorter } = action {
+        let (store, runtime) = (SqliteRuntimeStore::new_whole_blob(database)?, LogicalRuntimeId::for_session(&id));
+        return Ok(json!(repair_whole_blob_audited_endpoint(&store, &runtime, apply, accept_shorter).await?));
+    }
     Host::start(target.open().await?, scratch)?.act(action).await
 }

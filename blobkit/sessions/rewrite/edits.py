@@ -1,0 +1,55 @@
+"""Changing a session's typed images. Free JSON and text keep the ids that they have."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from blobkit.hashing.recipes import content_blob_id
+from blobkit.sessions.writer import Cure, NewImage, Placeholder, Resolve, unfinished
+from blobkit.transcript.document import COMPACTION_INTENTS, DEFERRED_TURN, Document, Message, copied
+from blobkit.transcript.fork import Rehome
+from blobkit.transcript.images import Image, deferred_images, images
+
+
+@dataclass
+class Edits:
+    """A session's messages and its deferred turn, with the changes made. `outcomes` has them by old id."""
+
+    messages: list[Message]
+    deferred: Any
+    rehomed: list[Rehome] = field(default_factory=list)
+    placeholders: list[Placeholder] = field(default_factory=list)
+    outcomes: dict[str, NewImage | str] = field(default_factory=dict)
+
+    @property
+    def reason(self) -> str:
+        """What the audited rewrite says of itself."""
+        return "image_unavailable" if self.placeholders else "blob_digest_migration"
+
+    def cure(self, revision: str | None, *, healed: bool = False) -> Cure:
+        return Cure(self.rehomed, self.placeholders, revision, healed)
+
+    def make(self, image: Image, new: NewImage | str) -> None:
+        old = content_blob_id(image.media_type, image.data) if image.is_inline else image.blob_id
+        self.outcomes[old] = new
+        if isinstance(new, str):
+            self.placeholders.append(Placeholder(old, image.location))
+            image.become_text(new)
+        else:
+            self.rehomed.append(Rehome(old, new.ref.blob_id, image.location))
+            image.refer_to(new.ref)
+            if new.is_converted:
+                image.describe_as(new.ref.media_type, new.width, new.height)
+
+
+def edit_images(document: Document, resolve: Resolve) -> Edits | None:
+    """None if every image stays as it is."""
+    metadata = document.get("metadata", {})
+    edits = Edits(copied(document["messages"]), copied(metadata.get(DEFERRED_TURN)))
+    for image in (*images(edits.messages), *deferred_images(edits.deferred)):
+        if (new := resolve(image)) is not None:
+            edits.make(image, new)
+    if not edits.outcomes:
+        return None
+    if metadata.get(COMPACTION_INTENTS):  # Its record names the revision that the session must still have.
+        raise unfinished("a compaction that is not yet finalised")
+    return edits
