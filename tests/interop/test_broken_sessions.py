@@ -130,7 +130,7 @@ def test_a_lost_image_of_a_live_call_becomes_text_and_the_call_goes_on(cli, tmp_
 
 
 def test_a_legacy_image_of_a_live_call_keeps_its_key(cli, tmp_path):
-    """No release lets such an id in any more, so the real state is edited to have one. meerkat checks it at each load."""
+    """No release lets such an id in, so the real state is edited to have one. meerkat checks it at each load."""
     sessions, old, new = Sessions.realm(folder := tmp_path / "root/demo", "jsonl"), raw_id(image()), content_id(image())
     session_id = sessions.new("Hello.")
     sessions.speak(session_id, "key", inline(image()))
