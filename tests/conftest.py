@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
-from support import DATA
+from support import DATA, tree
 
 import blobkit
 from blobkit.cli.main import main
@@ -67,3 +67,28 @@ def written(tmp_path):
         return tmp_path / name / "demo" if name.startswith("realms") else tmp_path / name
 
     return unpack
+
+
+@pytest.fixture
+def no_live_writer(monkeypatch):
+    """Half a blob that a test has just planted is no write in progress, so nothing waits for the rest."""
+    monkeypatch.setattr("blobkit.scan.verdicts._LIVE_WRITE_SECONDS", 0)
+
+
+@pytest.fixture
+def heals(cli, tmp_path):
+    """A dry run changes no byte and foretells the repair. A second repair finds nothing. Gives the origins."""
+
+    def run(target, *options, giving="origin"):
+        before = tree(tmp_path)
+        foretold = cli("repair", target, *options, "--json").json
+        assert (foretold["mode"], tree(tmp_path)) == ("dry_run", before)
+        done = cli("repair", target, *options, "--apply", "--json").json
+        assert (done["mode"], done["restored"], done["unrecoverable"]) == ("apply", foretold["restored"], [])
+        after = tree(tmp_path)
+        assert set(before.values()) <= set(after.values()), "a file was lost"
+        assert cli("repair", target, *options, "--apply", "--json").json["restored"] == []
+        assert tree(tmp_path) == after
+        return {blob["blob_id"]: blob[giving] for blob in done["restored"]}
+
+    return run

@@ -52,7 +52,7 @@ class _Walk:
                 yield Unread(str(path), getattr(error, "strerror", None) or describe(error))
 
     def _visit(self, path: Path, is_named: bool) -> Iterator[Find]:
-        """Closing a file drops the process's locks on it. So only SQLite opens a live database, and none an empty file."""
+        """Closing a file drops the process's locks on it, so lock files stay shut and SQLite opens live databases."""
         if path in self._live:
             self.counts["databases"] += 1
             yield from in_database(path, is_live=True)

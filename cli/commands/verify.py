@@ -17,7 +17,9 @@ from blobkit.store.listing import SHARDS
 @click.command("verify")
 @options.targets
 @click.option("--id", "ids", multiple=True, metavar="ID", help="Only this blob. Repeatable.")
-@click.option("--ids-from", type=options.Location(), metavar="FILE", help="Only the blobs in this list, one a line.")
+@click.option(
+    "--ids-from", type=options.Location(), metavar="FILE", help="Only the blobs in this list, ls output or id map."
+)
 @click.option("--shard", metavar="I/N", help="Only the Ith of N equal parts, counted from 1.")
 @click.option("--sample", type=float, default=100, metavar="PERCENT", help="Only a random share of the blobs.")
 @click.option("--checkpoint", type=options.Location(), metavar="DIR", help="Keep progress here, and resume from it.")

@@ -98,7 +98,9 @@ def test_each_real_fork_failure_is_proved_and_traced_to_its_message(written, nam
             assert held.location.startswith(f"messages[{culprit['message']}]")
             assert held.media_type == culprit["media_type"]
             assert cause != "legacy-reference" or session["strict_fork"].endswith(diagnosis.content_id)
-            assert diagnosis.fix.split()[1] == ("preflight" if cause == "unforkable-image" else "migrate")
+            assert diagnosis.fix.split()[1::2] == (
+                ["migrate", "--convert"] if cause == "unforkable-image" else ["migrate"]
+            )
     assert tree(deployment.location) == before
 
 
@@ -118,7 +120,7 @@ def test_the_text_gives_the_cause_both_recomputed_ids_the_holders_and_the_next_c
     assert output.startswith("legacy-reference: The image is intact.")
     assert f"{raw} = raw-bytes id: SHA-256(image/png, 0x00, raw bytes)" in output
     assert f"{content} = content id: SHA-256(image/png, 0x00, base64 text)" in output
-    assert f"Held by session {BOB}, messages[6].content[1], as image/png" in output
+    assert f"Held by session {BOB} (agent:bob), messages[6].content[1], as image/png" in output
     assert output.endswith(f"Next: blobkit migrate {state}\n")
 
 
@@ -166,7 +168,7 @@ def test_a_block_with_the_wrong_type_explains_a_realtime_mismatch(tmp_path):
     )
     for text in (error, CONTENT):
         (diagnosis,) = explain(text, deployed(tmp_path, block(CONTENT, "image/x-odd"))).diagnoses
-        assert (diagnosis.cause, diagnosis.fix.split()[:3]) == ("media-type-mismatch", ["blobkit", "preflight", "s1"])
+        assert (diagnosis.cause, diagnosis.fix) == ("media-type-mismatch", f"blobkit migrate {tmp_path} --convert")
     assert explain(error.replace(f"returned {CONTENT}", f"returned {RAW}")).diagnoses[0].cause == "unknown"
 
 
@@ -347,7 +349,7 @@ def test_a_log_gives_each_failure_once_from_a_pipe_or_a_file(cli, written, tmp_p
     ]
     (tmp_path / "meta.log").write_bytes(log)
     output = cli("explain", "meta.log", "--store", state).stdout
-    assert ("3 times, first on line 1" in output, output.count("Next: blobkit migrate")) == (True, 1)
+    assert ("3 times, first on line 1" in output, output.count(f"Next: blobkit migrate {state}\n")) == (True, 1)
 
 
 def test_many_failures_do_not_read_the_sessions_again(tmp_path):

@@ -15,7 +15,7 @@ from support import DATA
 from blobkit import explain
 from blobkit.errors import BadInput
 from blobkit.operations.explain import logs
-from blobkit.operations.explain.logs import read_log
+from blobkit.operations.explain.logs import Log, read_logs
 
 REAL = [json.loads(line) for line in (DATA.parent / "golden" / "errors.jsonl").read_text().splitlines()[1:]]
 A, B = "sha256:" + "a1" * 32, "sha256:" + "b2" * 32
@@ -79,7 +79,7 @@ MESSAGES = [
 
 
 def seen(log):
-    found = read_log(io.BytesIO(log if isinstance(log, bytes) else log.encode()))
+    found = read_logs([Log(None, io.BytesIO(log if isinstance(log, bytes) else log.encode()))])
     return [(failure.message, sighting.count, sighting.line) for failure, sighting in found.items()]
 
 
@@ -185,7 +185,7 @@ def test_mangled_messages_never_crash_and_never_hide_a_whole_one():
             text[start : start + chance.choice([0, 1, 9, 200])] = chance.choice(
                 [b"", b'"', b"\\", b"\n", b"{", b"\xff"]
             )
-        assert explain(text.decode(errors="surrogateescape")).diagnoses
+        assert explain("an error: " + text.decode(errors="surrogateescape")).diagnoses
         assert MISMATCH in [each.message for each in explain(io.BytesIO(text + b"\n" + MISMATCH.encode())).diagnoses]
 
 

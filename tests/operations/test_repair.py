@@ -9,38 +9,17 @@ import pytest
 from support import EXPECTED, JPEG, b64, content_id, flip, image, plant, raw_id, tree
 from support.mishaps import each_outcome, failing, killed
 from support.realms import held, locked, pngs, realm
+from support.stored import sql
 
 from blobkit import repair
 from blobkit.adapters import open_store
 from blobkit.adapters.repair_sources import open_source
 
+pytestmark = pytest.mark.usefixtures("no_live_writer")
+
 LAYOUTS = ["meerkat", "meta"]
 LOST, OTHER = image(1, 300), image(2)
 ID = content_id(LOST)
-
-
-@pytest.fixture(autouse=True)
-def _no_live_writer(monkeypatch):
-    monkeypatch.setattr("blobkit.scan.verdicts._LIVE_WRITE_SECONDS", 0)
-
-
-@pytest.fixture
-def heals(cli, tmp_path):
-    """A dry run changes no byte and foretells the repair. A second repair finds nothing. Gives the origins."""
-
-    def run(target, *options):
-        before = tree(tmp_path)
-        foretold = cli("repair", target, *options, "--json").json
-        assert (foretold["mode"], tree(tmp_path)) == ("dry_run", before)
-        done = cli("repair", target, *options, "--apply", "--json").json
-        assert (done["mode"], done["restored"], done["unrecoverable"]) == ("apply", foretold["restored"], [])
-        after = tree(tmp_path)
-        assert set(before.values()) <= set(after.values()), "a file was lost"
-        assert cli("repair", target, *options, "--apply", "--json").json["restored"] == []
-        assert tree(tmp_path) == after
-        return {blob["blob_id"]: blob["origin"] for blob in done["restored"]}
-
-    return run
 
 
 @pytest.fixture
@@ -141,6 +120,10 @@ def test_a_vanished_blob_folder_comes_back_from_the_images(cli, heals, written, 
     for number, (_, data) in enumerate(before.values()):
         (tmp_path / f"photos/2026/IMG {number}.JPG").write_bytes(data)
     shutil.rmtree(deployment / "blobs")
+    for log in deployment.glob(".rkat/**/*.jsonl"):
+        log.write_text(log.read_text().replace('"data"', '"gone"'))
+    for console in deployment.glob("*_console.sqlite3"):
+        sql(console, "DELETE FROM console_frames WHERE kind = 'run_started'")
     live = {(found["blob_id"], key) for key, session in EXPECTED[name].items() for found in session["images"]}
     lost = cli("repair", deployment, "--json", status=1).json["unrecoverable"]
     assert live <= {(blob["blob_id"], session) for blob in lost for session in blob["sessions"]}
@@ -211,7 +194,9 @@ def test_a_file_that_proves_an_id_in_two_ways_is_never_guessed_at(cli, tmp_path)
     flip(plant(tmp_path / "store", "meta", content_id(notes, "text/plain"), notes, "text/plain"))
     (tmp_path / "text").write_text(b64(notes))
     before = tree(tmp_path)
-    cli("repair", "store", "--from", "text", "--apply", status=1)
+    assert (
+        "both this text and what it decodes to" in cli("repair", "store", "--from", "text", "--apply", status=1).stdout
+    )
     assert tree(tmp_path) == before
 
 

@@ -253,7 +253,7 @@ def test_an_id_list_as_people_save_it(verdict, blobs, tmp_path, text):
         (f"{ID}\n\nsha256:xyz\n".encode(), "line 3"),
         (f"{ID} {ID}".encode(), "line 1"),
         (f"row-{ID}".encode(), "not a blob id"),
-        (ID.encode("utf-16"), "not UTF-8"),
+        (f"{ID}\xa0".encode("latin-1"), "not UTF-8"),
         (b"\n", "no ids"),
         (b"a" * 1_000_000, "limit"),
     ],

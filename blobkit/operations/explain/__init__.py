@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import IO
 
 from blobkit.deployment import Deployment
 from blobkit.errors import ReadFailed
@@ -16,14 +16,16 @@ from blobkit.operations.evidence import Ambiguous, DeploymentEvidence
 from blobkit.operations.explain import messages
 from blobkit.operations.explain.blobs import Evidence, diagnose_blob, diagnose_file
 from blobkit.operations.explain.images import ImageSearch
-from blobkit.operations.explain.logs import Failure, read_log
+from blobkit.operations.explain.logs import Failure, Log, read_logs
 from blobkit.operations.explain.mismatch import diagnose_mismatch
-from blobkit.operations.explain.pasted import read_pasted, why_no_id
+from blobkit.operations.explain.named_session import diagnose_session
+from blobkit.operations.explain.pasted import read_pasted, session_name, why_no_id
 from blobkit.operations.explain.report import Cause, Diagnosis, Explanation
 from blobkit.operations.explain.sessions import SessionSearch
 from blobkit.reports import now
+from blobkit.sessions.source import NoSuchSession, is_session_id
 
-__all__ = ["Cause", "Diagnosis", "Explanation", "explain"]
+__all__ = ["Cause", "Diagnosis", "Explanation", "Log", "explain"]
 
 _UNPARSED = re.compile(r"at line \d+ column|base64")
 _NOTHING = Diagnosis(
@@ -35,23 +37,31 @@ _NOTHING = Diagnosis(
 
 
 def explain(
-    text: str | IO[bytes], deployments: Sequence[Deployment] = (), *, file: StrPath | None = None
+    text: str | Iterable[Log], deployments: Sequence[Deployment] = (), *, file: StrPath | None = None
 ) -> Explanation:
-    """Diagnose each distinct failure in some text or a log, from the targets and from `file`, a copy of the image.
+    """Diagnose each distinct failure in some text or logs, from the targets and from `file`, a copy of the image.
 
     It changes nothing. There is always at least one diagnosis, and an `unknown` one says what evidence is lacking.
+    Text that names a session gets what is wrong with that. Raises NoSuchSession for a name that names nothing.
     """
     started_at = now()
-    failures = read_pasted(text) if isinstance(text, str) else read_log(text)
+    failures = read_pasted(text) if isinstance(text, str) else read_logs(text)
     wanted = [failure[name] for failure in failures for name in ("id", "other", "text") if failure[name]]
     searched = [DeploymentEvidence(deployment, wanted) for deployment in deployments]
     declared = (kind for place in searched for named in wanted[:2] for kind in place.declared(named))
-    diagnoser = _Diagnoser(Evidence(searched, None if file is None else Addresses.of_file(file, declared)))
+    evidence = Evidence(searched, None if file is None else Addresses.of_file(file, declared))
+    diagnoser = _Diagnoser(evidence)
     diagnoses = [
-        replace(diagnosis, message=failure.message, count=seen.count, line=seen.line)
+        replace(diagnosis, message=failure.message, count=seen.count, line=seen.line, log=seen.log)
         for failure, seen in failures.items()
         for diagnosis in diagnoser.diagnose(failure)
     ]
+    if isinstance(text, str) and (name := session_name(text)):
+        if not failures:
+            diagnoses = diagnose_session(evidence, name)
+        elif is_session_id(name.lower()) and all(each.cause is Cause.UNKNOWN for each in diagnoses):
+            with suppress(NoSuchSession):  # Eight digits may start either kind of id.
+                diagnoses = diagnose_session(evidence, name)
     return Explanation(
         diagnoses or [replace(_NOTHING, fix=diagnoser.on_all("doctor"))],
         [place.location for place in searched],
@@ -102,7 +112,7 @@ class _Diagnoser:
             return (each for search in self._sessions for each in search.altered_bodies())
         if pattern.cause is Cause.WEDGED:
             return (each for search in self._sessions for each in search.wedged(failure["session"]))
-        if pattern.raised_as and pattern.cause is not Cause.FENCE:
+        if pattern.has_images:
             return (each for search in self._images for each in search.culprits(failure))
         return []
 
@@ -144,7 +154,7 @@ class _Diagnoser:
             return replace(found, advice=advice, fix=command("doctor", PurePosixPath(failure["path"]).parent))
         if pattern.raised_as is ReadFailed and _UNPARSED.search(failure.detail):
             found = replace(found, cause=Cause.CORRUPT, summary="A blob's file cannot be parsed, and is not named.")
-        if not (named or pattern.raised_as or pattern.cause is Cause.WEDGED):
+        if not (named or pattern.has_images or pattern.cause is Cause.WEDGED):
             return found
         file = self._evidence.file
         if file and pattern.cause in (Cause.MISSING, Cause.CORRUPT) and (address := file.find(named)):

@@ -15,6 +15,10 @@ from blobkit.store.values import Proof
 from blobkit.transcript.gates import verify_stored_image_blob
 
 _NO_COPY = "repair searches the deployment for a copy. Give it a backup or the original images with --from."
+CONVERT = (
+    "migrate --convert relabels it where that is enough, and else puts a PNG or JPEG in its place. "
+    "The original stays, and the dry run says what would be lost."
+)
 LEGACY = "The image is intact. It is referred to by a legacy id, where meerkat expects its content id."
 
 
@@ -108,26 +112,27 @@ def refusal(place: DeploymentEvidence, blob_id: str, media_type: str) -> Blobkit
 def _refused(
     place: DeploymentEvidence, proof: Proof, references: list[Reference], error: BlobkitError, found: Diagnosis
 ) -> Diagnosis:
-    fix = fork_earlier(place, references)
     if not isinstance(error, MediaTypeMismatch):
-        also = " migrate gives it its content id, which realtime needs, but not a fork." if proof.is_legacy else ""
         summary = "The image is intact, but meerkat does not fork such an image."
-        return replace(found, cause=Cause.UNFORKABLE, summary=summary, advice=FORK_EARLIER + also, fix=fix)
+        return to_convert(place, replace(found, cause=Cause.UNFORKABLE, summary=summary, references=references))
     summary = f"The image is intact, but it is stored as {proof.media_type} where a fork needs {error.args[0]}."
-    if canonical_media_type(proof.media_type) == error.expected_media_type:
-        advice = "No runtime forks it, attesting or not. migrate stores it under the canonical type and its content id."
-        fix = change_sessions("migrate", place.deployment)
-    else:
-        advice = "The session declares the wrong type. Fork before that message, or have the session rewritten."
-    return replace(found, cause=Cause.MEDIA_TYPE, summary=summary, advice=advice, fix=fix)
+    found = replace(found, cause=Cause.MEDIA_TYPE, summary=summary, references=references)
+    if canonical_media_type(proof.media_type) != error.expected_media_type:
+        return to_convert(place, found)
+    advice = "No runtime forks it, attesting or not. migrate stores it under the canonical type and its content id."
+    return replace(found, advice=advice, fix=change_sessions("migrate", place.deployment))
 
 
-def fork_earlier(place: DeploymentEvidence, references: list[Reference]) -> str:
-    """The command that tells how much of a session can still be forked."""
-    session = next((reference.session_id for reference in live(references)), None)
-    return (
-        command("preflight", session, "--store", place.deployment) if session else command("doctor", place.deployment)
-    )
+def to_convert(place: DeploymentEvidence, found: Diagnosis) -> Diagnosis:
+    """An intact image that is refused, with the way out for the sessions that hold it."""
+    if live(found.references):
+        return replace(found, advice=CONVERT, fix=change_sessions("migrate", place.deployment, "--convert"))
+    if place.sessions is None:
+        advice = "Sessions are not in this folder: migrate --convert cures them in their realm or state directory."
+        return replace(found, advice=advice, fix=command("doctor", place.deployment))
+    if place.unread:
+        return replace(found, advice=CONVERT, fix=command("doctor", place.deployment))
+    return replace(found, advice="No live transcript here holds it, so it stops no fork now.", fix=None)
 
 
 def as_legacy(place: DeploymentEvidence, proof: Proof, references: list[Reference], found: Diagnosis) -> Diagnosis:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from blobkit.hashing.addresses import Addresses
 from blobkit.hashing.media import canonical_media_type
 from blobkit.hashing.recipes import Recipe
-from blobkit.operations.advice import change_sessions, command
+from blobkit.operations.advice import change_sessions, command, save_image
 from blobkit.operations.evidence import DeploymentEvidence
-from blobkit.operations.explain.blobs import LEGACY, Evidence, as_legacy, diagnose_blob, fork_earlier
+from blobkit.operations.explain.blobs import CONVERT, LEGACY, Evidence, as_legacy, diagnose_blob, to_convert
 from blobkit.operations.explain.logs import Failure
 from blobkit.operations.explain.report import Cause, Diagnosis
 from blobkit.scan.verdicts import Status, Verdict
@@ -42,7 +42,7 @@ def _relate(payload: Addresses | None, expected: str, other: str) -> Diagnosis |
     if not payload or not (first := payload.find(expected)) or not (second := payload.find(other)) or first == second:
         return None
     if canonical_media_type(first.media_type) != canonical_media_type(second.media_type):
-        cause, advice = Cause.MEDIA_TYPE, "Fork before that message, or have it rewritten with the stored type."
+        cause, advice = Cause.MEDIA_TYPE, CONVERT
         summary = f"The image is intact. One id is for it as {first.media_type}, the other as {second.media_type}."
     elif first.recipe is Recipe.MEERKAT:
         cause, advice = Cause.LEGACY_STORE_WRITE, _UPGRADE
@@ -91,6 +91,8 @@ def _for_deployment(
     """What a proven relation between the ids means for this deployment."""
     references = place.references(related.blob_id or "")
     found = replace(related, references=references, fix=change_sessions("migrate", place.deployment))
+    if intact := next((each.proof for each in (first, place.verdict(other)) if each and each.proof), None):
+        found = replace(found, save=save_image(place.deployment, intact.blob_id, intact.media_type))
     if found.cause is Cause.LEGACY_STORE_WRITE:
         return replace(found, references=place.references(other) + references)
     if first and not first.proof:
@@ -98,7 +100,7 @@ def _for_deployment(
         advice = f"The object under the expected id is now {first.status}, so see to that first."
         return replace(found, evidence=found.evidence + lost.evidence, advice=advice, fix=lost.fix)
     if found.cause is Cause.MEDIA_TYPE:
-        return replace(found, fix=fork_earlier(place, references))
+        return to_convert(place, found)
     if first and first.proof:
         return as_legacy(place, first.proof, references, found)
     if place.sessions and not live(references):

@@ -14,7 +14,7 @@ _DIGEST = re.compile(
     r"(?<![\w:-])((?:[\w-]{1,60}+[\"']?[=: ]{1,3}+[\"']?){0,2}?)((?:[\w:-]{0,60}?)sha256:[0-9a-f]{64})\b"
 )
 _DIGEST_FIELD = re.compile(r"(\w{0,60}(?:revision|_digest|_sha256|_fingerprint))\W{1,5}\Z")
-_SESSION = re.compile(r"""\s*(?:[Ss]ession )?["'`]?(?:rt:session:)?([^\s"'`,]{1,200})["'`]?,?\s*""")
+_SESSION = re.compile(r"""\s*(?:[Ss]ession )?["'`]?(?:rt:session:)?([\w:@.+-]{1,200})["'`]?,?\s*""")
 
 
 def read_pasted(text: str) -> dict[Failure, Sighting]:
@@ -22,7 +22,7 @@ def read_pasted(text: str) -> dict[Failure, Sighting]:
     joined = re.sub(r"[\r\n]", "", text)
     logs = [Log(None, io.BytesIO(each.encode(errors="replace"))) for each in dict.fromkeys([text, joined])]
     found = min((read_logs([log]) for log in logs), key=_worth)
-    if _worth(found)[0] < Rank.HINT:
+    if has_message(found):
         return found
     if len(text) < _LONGEST_ID and not _DIGEST_FIELD.search(text.partition(SCHEME)[0]):
         with suppress(BadInput, InvalidId):
@@ -31,6 +31,11 @@ def read_pasted(text: str) -> dict[Failure, Sighting]:
     if not named and not found and len(words := text.split()) == 1 and (SCHEME in text.lower() or look_alike(text)):
         named = [Failure.of(NO_ID, text=words[0])]
     return {failure: Sighting(1, 1) for failure in named} or found
+
+
+def has_message(found: dict[Failure, Sighting]) -> bool:
+    """Whether there is more than ids and hints."""
+    return _worth(found)[0] < Rank.HINT
 
 
 def session_name(text: str) -> str | None:

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 from blobkit.deployment import Deployment
 from blobkit.errors import BadInput, BlobkitError, CumulativeBudgetExceeded
-from blobkit.operations.advice import change_sessions, command
+from blobkit.operations.advice import change_sessions, command, flags
 from blobkit.operations.evidence import DeploymentEvidence
 from blobkit.operations.explain.messages import BODY_DIGEST, BUDGET
 from blobkit.operations.explain.report import Cause, Diagnosis
@@ -35,9 +35,10 @@ class SessionSearch:
                 yield Diagnosis(
                     cause=Cause.UNFORKABLE,
                     summary=BUDGET.meaning,
-                    evidence=[f"Hydrating {_named(session)} gives: {error}"],
+                    evidence=[f"Hydrating {named(session)} gives: {error}"],
                     advice="No blob is harmed. Compact the session, or connect a fork that keeps fewer images.",
                     target=self._place.location,
+                    session_id=session.session_id,
                 )
             except BlobkitError:
                 continue
@@ -52,9 +53,9 @@ class SessionSearch:
         for session in self._place.documents():
             try:
                 if wedge := find_wedge(session.document):
-                    found[session.session_id] = _diagnose_wedge(self._place.deployment, session, wedge)
+                    found[session.session_id] = diagnose_wedge(self._place.deployment, session, wedge)
             except BadInput as error:
-                self._place.unread[f"{_named(session)} could not be judged: {error}"] = None
+                self._place.unread[f"{named(session)} could not be judged: {error}"] = None
         return found
 
     def altered_bodies(self) -> Iterator[Diagnosis]:
@@ -68,6 +69,7 @@ class SessionSearch:
                     evidence=[f"Session {each.session_id} in {each.location}: {each.detail}"],
                     fix=command("doctor", self._place.deployment),
                     target=self._place.location,
+                    session_id=each.session_id,
                 )
 
     def as_revision(self, digest: str) -> Iterator[Diagnosis]:
@@ -78,7 +80,7 @@ class SessionSearch:
 
     @cached_property
     def _revisions(self) -> dict[str, str]:
-        return {each: _named(session) for session in self._place.documents() for each in _revisions(session)}
+        return {each: named(session) for session in self._place.documents() for each in _revisions(session)}
 
 
 def _revisions(session: StoredSession) -> Iterator[str]:
@@ -90,14 +92,22 @@ def _revisions(session: StoredSession) -> Iterator[str]:
         yield session.head_revision or revision(session.document["messages"])
 
 
-def _diagnose_wedge(target: Deployment, session: StoredSession, wedge: Wedge) -> Diagnosis:
+def diagnose_wedge(target: Deployment, session: StoredSession, wedge: Wedge) -> Diagnosis:
+    advice = (
+        "No legacy id is the cause, so only a backup from before the fault loses nothing. "
+        "migrate --reanchor keeps the live messages and drops the audit history."
+    )
+    if wedge.is_shorter:
+        advice += " The messages that only that history has go with it, so it needs --accept-shorter."
+    options = flags(reanchor=session.session_id, accept_shorter=wedge.is_shorter)
     found = Diagnosis(
         cause=Cause.WEDGED,
         summary="meerkat refuses to load the session: its live transcript disagrees with its audit history.",
-        evidence=[f"Replayed the history of {_named(session)}: {wedge.detail}"],
-        advice="No legacy id is the cause. doctor gives the rkat command, which drops the session's audit history.",
-        fix=command("doctor", target),
+        evidence=[f"Replayed the history of {named(session)}: {wedge.detail}"],
+        advice=advice,
+        fix=change_sessions("migrate", target, *options),
         target=target.location,
+        session_id=session.session_id,
     )
     if not wedge.legacy:
         return found
@@ -107,10 +117,10 @@ def _diagnose_wedge(target: Deployment, session: StoredSession, wedge: Wedge) ->
         blob_id=wedge.legacy[0].old,
         content_id=wedge.legacy[0].new,
         evidence=found.evidence + swaps,
-        advice="migrate heals it and loses nothing. rkat's repair-wholeblob would drop its audit history.",
+        advice="migrate heals it and loses nothing. Re-anchoring would drop its audit history.",
         fix=change_sessions("migrate", target),
     )
 
 
-def _named(session: StoredSession) -> str:
+def named(session: StoredSession) -> str:
     return f"session {session.session_id}" + (f" ({session.member})" if session.member else "")

@@ -70,7 +70,7 @@ class OwnCopies:
 
 
 def own_copies(deployment: Deployment, ids: Collection[str]) -> OwnCopies:
-    """Which of these lost blobs `repair` would restore from the deployment alone. It writes nothing and takes no lock."""
+    """Which of these lost blobs `repair` would restore from the deployment alone. It changes nothing."""
     search = Search(deployment, [], wanted := Wanted(deployment, ids))
     found = {match.blob_id: match.place for match in search.matches()}
     # A query can pass over the rows of a damaged database unawares.

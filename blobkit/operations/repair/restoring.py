@@ -29,7 +29,7 @@ class Restorer:
         self.failed: dict[BlobId, str] = {}
 
     def copy_from(self, other: OtherStore) -> None:
-        """Copy the wanted blobs that a store has under their ids, reading each once. Any fault is left to the search."""
+        """Copy the wanted blobs that a store has under their ids, reading each once. A fault is left to the search."""
         store, plan = other.store, replace(self._plan, ids=list(self._wanted.ids), executor=None)
         with self._transfer.scan(store, self._copy, plan) as parts:
             for proof in (outcome for part in parts for outcome in part.result if isinstance(outcome, Proof)):
