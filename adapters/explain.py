@@ -4,7 +4,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from contextlib import ExitStack, closing, suppress
 from typing import IO, Unpack
 
@@ -29,13 +29,17 @@ _FILE_NAME = re.compile(
 
 @file_faults()
 def explain(
-    text: Text | Sequence[Text], targets: AnyTargets = None, *, file: StrPath | None = None, **where: Unpack[Where]
+    text: Text | list[Text] | tuple[Text, ...],
+    targets: AnyTargets = None,
+    *,
+    file: StrPath | None = None,
+    **where: Unpack[Where],
 ) -> explaining.Explanation:
     """The cause of each distinct failure in an error, an id, a session or some logs, with the proof.
 
     A list is of logs, or of the words of one text. `file` is a copy of the image.
     """
-    words = list(text) if isinstance(text, list | tuple) else [text]
+    words: list[Text] = list(text) if isinstance(text, list | tuple) else [text]
     deployments = _searched(targets, where)
     if (pasted := _pasted(words)) is not None:
         try:
@@ -81,6 +85,7 @@ def _opened(words: list[Text], faults: dict[str, str | None]) -> Generator[Log, 
     """One is open at a time. Each gets an entry in `faults`, which is None if it was read to its end."""
     for word in words:
         with ExitStack() as stack:
+            stream: IO[bytes]
             if isinstance(word, str | os.PathLike):
                 name, stream = os.fspath(word), stack.enter_context(open(word, "rb"))
             else:

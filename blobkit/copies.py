@@ -1,7 +1,7 @@
 """Where a blob's bytes may be, besides its own file. A reader says what is there, and matches nothing."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -154,7 +154,7 @@ def _text(media_type: str, text: str) -> Opener:
     return lambda: nullcontext(Payload.of_text(media_type, text))
 
 
-def _as_bytes(numbers: list[Any]) -> bytes | None:
+def _as_bytes(numbers: Sequence[Any]) -> bytes | None:
     with suppress(TypeError, ValueError):
         return bytes(numbers)
     return None

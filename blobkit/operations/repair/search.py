@@ -36,7 +36,8 @@ class Search:
         self.coverage = Coverage()
         self._own = OtherStore(Origin.OWN_OBJECT, deployment.store)
         self._stores = [self._own]
-        self._sources = [*sources, partial(beside_the_store, deployment)]
+        self._given = sources
+        self._sources: list[Source] = [*sources, partial(beside_the_store, deployment)]
         self._wanted, self._shortcut = wanted, shortcut
         self._guess = self._untyped_only = False
         self._first_types: frozenset[str] | None = None
@@ -44,12 +45,22 @@ class Search:
     def matches(self) -> Iterator[Match]:
         """The first copy of each wanted blob. A second round tries the types that came late, or the usual ones."""
         wanted = self._wanted
+        for source in self._given:
+            yield from self._through(partial(self._in_its_store, source), "a source")
         yield from self._round()
         if wanted.ids:
             self._guess = wanted.lacks_a_type
             self._untyped_only = self._first_types in (None, wanted.media_types)
             if self._guess or not self._untyped_only:
                 yield from self._round()
+
+    def _in_its_store(self, source: Source) -> Iterator[Match]:
+        """A backup gives its store first, and that has most blobs under their own ids."""
+        if isinstance(first := next(source(), None), OtherStore) and self._is_new(first):
+            yield from self._by_id(first)
+
+    def _is_new(self, other: OtherStore) -> bool:
+        return not any(other.store.is_same(known.store) for known in self._stores)
 
     def _round(self) -> Iterator[Match]:
         for known in list(self._stores):
@@ -88,8 +99,7 @@ class Search:
             case Candidate() if not (find.typed and self._untyped_only):
                 for found in self._tried(find):
                     yield from self._follow(found)
-            case OtherStore() if not any(find.store.is_same(known.store) for known in self._stores):
-                self._stores.append(find)
+            case OtherStore() if self._is_new(find):
                 yield from self._through(partial(self._by_id, find), find.store.location)
                 yield from self._through(partial(by_name, find.store, find.origin, self._wanted), find.store.location)
             case Declared():
@@ -102,6 +112,7 @@ class Search:
                 self.coverage.unread[find] = None
 
     def _by_id(self, other: OtherStore) -> Iterator[Match]:
+        self._stores.append(other)
         if self._shortcut:
             self._shortcut(other)
         return by_id(other.store, other.origin, self._wanted)
