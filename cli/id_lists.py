@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import IO
 
@@ -20,7 +20,7 @@ LINE_LIMIT = 8192
 
 _LISTED = re.compile(r"\s*(sha256:[0-9a-f]{64})\s+(?:[\d?]+\s|[\w.+-]+/)")
 """A line of `ls` goes on with a size, and one of `put` with a type."""
-_MAP_HEADER = re.compile(rf'\s*"?{ID_COLUMNS[0]}"? *([,;\t|]) *"?{ID_COLUMNS[1]}\b')
+_MAP_HEADER = re.compile(rf"(?=.*\b{ID_COLUMNS[0]}\b)(?=.*\b{ID_COLUMNS[1]}\b).*?([,;\t|])", re.IGNORECASE)
 
 _Written = Iterator[tuple[str, str]]
 """Where each id stands, and its text."""
@@ -58,7 +58,11 @@ def _digest(place: str, text: str) -> str:
 
 def _in_parquet(file: IO[bytes]) -> _Written:
     for number, row in enumerate(parquet_rows(file.read()), 1):
-        yield from ((f"row {number}", text) for text in ids_in_row(row))
+        yield from _in_row(f"row {number}", row)
+
+
+def _in_row(place: str, row: Mapping[str, object]) -> _Written:
+    return ((place, text) for text in ids_in_row(row, place))
 
 
 def _in_text(file: IO[bytes]) -> _Written:
@@ -78,10 +82,12 @@ def _in_text(file: IO[bytes]) -> _Written:
 
 
 def _in_map(header: str, lines: Iterable[tuple[str, str]], delimiter: str) -> _Written:
-    columns = [column.strip() for column in next(csv.reader([header], delimiter=delimiter, skipinitialspace=True))]
+    columns = [
+        column.strip().lower() for column in next(csv.reader([header], delimiter=delimiter, skipinitialspace=True))
+    ]
     for place, line in lines:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        yield from ((place, text) for text in ids_in_row(dict(zip(columns, cells, strict=False))))
+        yield from _in_row(place, dict(zip(columns, cells, strict=False)))
 
 
 def _in_json(text: str) -> _Written:

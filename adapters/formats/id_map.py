@@ -51,8 +51,8 @@ def parquet_rows(data: bytes) -> Iterator[Mapping[str, object]]:
         raise BadInput(f"it cannot be read as Parquet: {error}") from None
 
 
-def ids_in_row(row: Mapping[str, object]) -> list[str]:
+def ids_in_row(row: Mapping[str, object], place: str) -> list[str]:
     """Both ids, as they are written. Raises BadInput for a row of another version."""
     if (version := str(row.get("map_version", VERSION)).strip()) not in (str(VERSION), f"{VERSION}.0"):
-        raise BadInput(f"its map_version is {version}, and this blobkit reads {VERSION}")
+        raise BadInput(f"{place}: its map_version is {version or 'empty'}, and this blobkit reads {VERSION}")
     return [str(row.get(column) or "") for column in ID_COLUMNS]

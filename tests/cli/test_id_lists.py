@@ -46,7 +46,9 @@ def test_an_id_map_names_each_old_blob_and_its_twin(cli, written, name):
 
 @pytest.mark.parametrize("delimiter", [";", "\t", ", "])
 def test_a_map_from_a_spreadsheet_is_the_same(cli, store, delimiter):
-    saved = f"\ufeff{HEADER}{IDS[0]},{IDS[1]},meta,1\n,,,\n".replace(",", delimiter).replace("\n", "\r\n")
+    saved = f"\ufeffrecipe,NEW_ID,,old_id \nmeta,{IDS[0]},,{IDS[1]}\n,,,\n".replace(",", delimiter).replace(
+        "\n", "\r\n"
+    )
     assert cli("verify", store, "--ids-from", "-", "--json", input=saved).json["ok"] == 2
 
 
@@ -54,7 +56,7 @@ def test_a_map_from_a_spreadsheet_is_the_same(cli, store, delimiter):
     ("data", "cause"),
     [
         (f"{HEADER}{IDS[0]},{IDS[1]},meta,1\n{IDS[2]}\n".encode(), "line 3"),
-        (f"{HEADER}{IDS[0]},{IDS[1]},meta,2\n".encode(), "map_version is 2"),
+        (f"{HEADER}{IDS[0]},{IDS[1]},meta,2\n".encode(), "line 2: its map_version is 2"),
         (f'[\n{{"blob_id": "{IDS[0]}"}},'.encode(), "no JSON list"),
         (b"[]", "no ids"),
         (b"PAR1 and no more", "Parquet"),

@@ -156,13 +156,12 @@ def test_a_compressed_mirror_restores_it(heals, damaged, tmp_path, suffix):
     assert heals(damaged, "--from", f"blobs.jsonl.{suffix}") == {ID: "mirror"}
 
 
-@pytest.mark.parametrize("name", ["photo.png", "saved/photo.png", "blobs/old/photo.png", "blobs/objects/old/a"])
-@pytest.mark.parametrize("source", ["backup", "backup/blobs/.."])
+@pytest.mark.parametrize("name", ["photo.png", "saved/photo.png", "objects/old/a"])
+@pytest.mark.parametrize("source", ["backup", "backup/blobs"])
 def test_a_loose_file_in_a_state_directory_or_store_restores_it(heals, damaged, tmp_path, name, source):
     plant(tmp_path / "backup/blobs", "meta", content_id(image(2)), image(2))
-    if source == "backup":
-        (tmp_path / "backup/meta-runtime.lock").touch()
-    (path := tmp_path / "backup" / name).parent.mkdir(exist_ok=True)
+    (tmp_path / "backup/meta_console.sqlite3").touch()
+    (path := tmp_path / source / name).parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(LOST)
     assert heals(damaged, "--from", source, giving="source") == {ID: str(path)}
 
@@ -196,10 +195,10 @@ def test_the_wrong_layout_restores_it_under_either_id(heals, tmp_path, named):
     assert json.loads((home / f"blobs/{ID[7:9]}/{ID[7:]}.json").read_text())["data"] == b64(LOST)
 
 
-def test_a_twin_that_has_lost_its_sidecar_restores_it(heals, damaged):
-    plant(damaged, "meta", raw_id(LOST), LOST)
-    (damaged / f"meta/{raw_id(LOST)[7:]}.json").unlink()
-    assert set(heals(damaged)) == {ID, raw_id(LOST)}
+def test_a_backups_twin_that_has_lost_its_sidecar_restores_it(heals, damaged, tmp_path):
+    plant(tmp_path / "backup", "meta", raw_id(LOST), LOST)
+    (tmp_path / f"backup/meta/{raw_id(LOST)[7:]}.json").unlink()
+    assert heals(damaged, "--from", "backup") == {ID: "store"}
 
 
 @pytest.mark.parametrize("media_type", ["image/svg+xml", "application/x-drawing"])
