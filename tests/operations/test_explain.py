@@ -66,6 +66,9 @@ class Sessions:
             if "blob_id" in each:
                 yield Reference(each["blob_id"], each["media_type"], ReferenceKind.LIVE, "s1", "messages[0]")
 
+    def tombstones(self):
+        return iter(())
+
     def documents(self):
         yield from self.unread
         yield StoredSession("s1", "db", document([user(*self.blocks)]))

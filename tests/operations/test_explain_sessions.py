@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 
 import pytest
 from support import EXPECTED, GIF, b64, content_id, flip, image, plant
@@ -125,3 +126,23 @@ def test_it_says_whose_image_it_is_and_how_to_save_it(cli, diagnoses, written, t
     assert f"To save the image: {found['save']}\n" in output
     cli(*shlex.split(found["save"])[1:])
     assert (tmp_path / f"{gif['blob_id'][7:15]}.gif").read_bytes() == held(state / "blobs")[gif["blob_id"]][1]
+
+
+@pytest.mark.parametrize(("member", "key"), [("carol", "fix"), ("dave", "last_resort")])
+def test_the_way_out_of_a_refused_or_lost_image_ends_the_fault(cli, diagnoses, written, member, key):
+    state, (scan,) = written(MOBKIT), EXPECTED[MOBKIT][session_of(MOBKIT, "dave")]["images"]
+    sql(state / "mobkit_console.sqlite3", "DELETE FROM console_frames")
+    flip(state / f"blobs/objects/{scan['blob_id'][7:]}.bin")
+    (found,) = diagnoses(f"agent:{member}", state)
+    cli(*shlex.split(found[key], comments=True)[1:], "--apply", "--writers-stopped", status=None)
+    assert [each["cause"] for each in diagnoses(f"agent:{member}", state)] == ["healthy"]
+
+
+def test_the_way_out_of_a_wedge_ends_it(cli, diagnoses, written):
+    home, session = written("realms-0.9.8-jsonl"), next(iter(EXPECTED["realms-0.9.8-jsonl"]))
+    shutil.rmtree(home / ".rkat")  # Re-anchoring is refused while an event log has the rewrites.
+    change_body(home / "runtime.sqlite3", session, lambda stored: stored["messages"][0].update(content="edited"))
+    found = diagnoses(session, home)[0]
+    assert "--reanchor" in found["fix"]
+    cli(*shlex.split(found["fix"])[1:], "--apply", "--writers-stopped")
+    assert "wedged-session" not in [each["cause"] for each in diagnoses(session, home)]

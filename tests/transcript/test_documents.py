@@ -94,7 +94,7 @@ def test_an_endless_log_line_is_refused_quickly(tmp_path):
     with open(tmp_path / "zeros.log", "wb") as file:
         file.truncate(1 << 30)
     result = capped(tmp_path, "explain", "zeros.log")
-    assert (result.returncode, "line 1 of the log is over the limit of 64 MiB" in result.stderr) == (2, True)
+    assert (result.returncode, "line 1 of zeros.log is over the limit of 64 MiB" in result.stderr) == (2, True)
 
 
 def test_an_endless_stream_is_refused_at_the_size_limit(cli, monkeypatch):
