@@ -145,19 +145,22 @@ def exchange(chance, blobs, position=None, reference=None):
     text = {"type": "text", "text": chance.choice(TEXTS)}
     free = {chance.choice(TEXTS): chance.choice(NUMBERS) for _ in range(4)} | {"old": blob_id}
 
+    def alone_or_with(other):
+        return chance.choice([[picture], [other, picture], [picture, other]])
+
     def assistant(kind, **data):
         return {"role": "block_assistant", "blocks": [{"block_type": kind, "data": data}], "stop_reason": "end_turn"}
 
     def notice(kind, **block):
         return {"role": "system_notice", "kind": kind, "blocks": [block | {"content": [picture], "payload": free}]}
 
-    result = {"tool_use_id": "a", "content": [picture, {"type": "structured", "data": free}], "is_error": False}
+    result = {"tool_use_id": "a", "content": alone_or_with({"type": "structured", "data": free}), "is_error": False}
     drawn = {"image_id": "01900000-0000-7000-8000-000000000009", "media_type": "image/png", "width": 1, "height": 1}
     drawn |= {"revised_prompt": {"disposition": "not_requested"}, "meta": {"provider": "not_emitted"}}
     comms = {"type": "comms", "kind": "message", "direction": "incoming"}
     comms |= {"delivery_id": drawn["image_id"], "in_reply_to": drawn["image_id"]}
     choices = [
-        [{"role": "user", "content": [text, picture]}],
+        [{"role": "user", "content": alone_or_with(text)}],
         [assistant("tool_use", id="a", name="crop", args=free), {"role": "tool_results", "results": [result]}],
         [assistant("image", blob_ref={"blob_id": blob_id, "media_type": media_type}, **drawn)],
         [notice("comms", type="comms") | {"blocks": [comms | {"content": [picture], "payload": free}]}],

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -97,7 +98,10 @@ class Sessions:
     def speak(self, session_id, key, picture):
         """Send an image as a live call does, under an idempotency key."""
         event = {"type": "user_content_final", "idempotency_key": key, "item_id": key, "previous_item_id": None}
-        self._act("speak", id=session_id, event=event | {"content_index": 0, "content": [picture]})
+        event |= {"content_index": 0, "content": [picture]}
+        with suppress(UpstreamError):  # In a head-canonical realm, meerkat 0.9.8 only stages the first try.
+            self._act("speak", id=session_id, event=event)
+        self._act("speak", id=session_id, event=event)
 
     def repair(self, session_id, database, *, apply, accept_shorter=False):
         """The report of `rkat session repair-wholeblob`."""

@@ -318,3 +318,9 @@ def test_a_realtime_key_follows_its_image_or_is_retired_with_it(cli, written):
         expected["user_content_identities"],
     )
     assert now["user_content_tombstones"] == [{"idempotency_key": "b"}]
+
+
+def test_a_lone_placeholder_is_a_bare_string_as_meerkat_spells_it(cli, written):
+    say(folder := written(JSONL), SOUND, block(LOST))
+    cli("migrate", folder, "--placeholders", "--apply")
+    assert last_said(folder, SOUND) == f"[image unavailable: {LOST}]"

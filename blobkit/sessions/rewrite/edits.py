@@ -7,7 +7,7 @@ from blobkit.hashing.recipes import content_blob_id
 from blobkit.sessions.writer import Cure, NewImage, Placeholder, Resolve, unfinished
 from blobkit.transcript.document import COMPACTION_INTENTS, DEFERRED_TURN, Document, Message, copied
 from blobkit.transcript.fork import Rehome
-from blobkit.transcript.images import Image, deferred_images, images
+from blobkit.transcript.images import Image, deferred_images, images, objects
 
 
 @dataclass
@@ -48,8 +48,20 @@ def edit_images(document: Document, resolve: Resolve) -> Edits | None:
     for image in (*images(edits.messages), *deferred_images(edits.deferred)):
         if (new := resolve(image)) is not None:
             edits.make(image, new)
+    if edits.placeholders:
+        for old, message in zip(document["messages"], edits.messages, strict=True):
+            if message != old:
+                _respell(message)
     if not edits.outcomes:
         return None
     if metadata.get(COMPACTION_INTENTS):  # Its record names the revision that the session must still have.
         raise unfinished("a compaction that is not yet finalised")
     return edits
+
+
+def _respell(message: Message) -> None:
+    """meerkat writes, and so hashes, a user's or a tool's lone text block as a bare string."""
+    for holder in (message, *(result for _, result in objects(message, "results"))):
+        match holder.get("content"):
+            case [{"type": "text", "text": str(text)}]:
+                holder["content"] = text

@@ -140,7 +140,7 @@ impl Host {
             }
             Action::Speak { id, event } => {
                 self.resume(self.load(&id).await?, None).await?;
-                self.service.append_realtime_transcript_event(&id, event).await?;
+                self.service.append_realtime_transcript_event_with_machine(&self.machine, &id, event).await?;
                 Value::Null
             }
             Action::Repair { .. } => unreachable!("it needs no service"),
