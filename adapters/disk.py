@@ -133,6 +133,12 @@ def sync_file(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
+def start_writing_out(descriptor: int) -> None:
+    """Have the disk begin on a file that is synced later. Linux does so for pages that it is told are not needed."""
+    if sys.platform == "linux":
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def sync_folder(path: StrPath) -> None:
     """Make a folder's entries durable. Only "unsupported" is tolerated."""
     with opened(path) as descriptor:

@@ -3,8 +3,9 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -12,6 +13,7 @@ import msgspec
 
 from blobkit.adapters.disk import is_file, names_in, read_file
 from blobkit.adapters.home.generations import generation
+from blobkit.adapters.home.keys import find_keys, given_key_folder, key_folders
 from blobkit.adapters.home.layout import (
     EVENTS,
     FENCE,
@@ -32,6 +34,7 @@ from blobkit.adapters.targets import AnyTargets, Where, folder_of, open_some
 from blobkit.artifacts import ArtifactKind, looks_set_aside
 from blobkit.deployment import Deployment
 from blobkit.errors import Refused, file_faults
+from blobkit.hashing.files import StrPath
 from blobkit.home import DatabaseFacts, Generation, Halt, HomeFacts, Mark, MarkKind, RealmManifest
 from blobkit.operations import doctor as operation
 from blobkit.scan.plan import Plan
@@ -44,16 +47,18 @@ def doctor(
     *,
     quick: bool = False,
     fail_on: str = "error",
+    keys: StrPath | None = None,
     plan: Plan | None = None,
     **where: Unpack[Where],
 ) -> operation.DoctorReport:
     """Check whole deployments. It changes nothing, takes no fence, and is safe beside a live runtime.
 
-    `quick` hashes no blob. `fail_on` is the least severity that makes the report `failed`.
+    `quick` hashes no blob. `fail_on` is the least severity that makes the report `failed`. `keys` is the folder of the
+    members' keys, if they are not in a usual place.
     """
-    found = open_some(targets, where)
+    found, inspect = open_some(targets, where), partial(inspect_deployment, keys=given_key_folder(keys))
     marks = [mark for root in found.roots for mark in _root_marks(Path(root))]
-    return operation.doctor(found, inspect_deployment, quick=quick, fail_on=fail_on, plan=plan, marks=marks)
+    return operation.doctor(found, inspect, quick=quick, fail_on=fail_on, plan=plan, marks=marks)
 
 
 class _Manifest(msgspec.Struct):
@@ -63,8 +68,8 @@ class _Manifest(msgspec.Struct):
     provider: str | None = None
 
 
-def inspect_deployment(deployment: Deployment) -> HomeFacts:
-    """It takes no lock, not even to probe one, which could turn a runtime away."""
+def inspect_deployment(deployment: Deployment, keys: Sequence[Path] = ()) -> HomeFacts:
+    """It takes no lock, not even to probe one, which could turn a runtime away. `keys` replace the usual folders."""
     facts = HomeFacts()
     if (home := folder_of(deployment)) is None:
         parent = Path(deployment.location).parent
@@ -75,7 +80,17 @@ def inspect_deployment(deployment: Deployment) -> HomeFacts:
             read(home, facts)
         except OSError as error:
             facts.unlisted.append(unread(Path(error.filename or home.path), error))
+    if not (facts.generation is Generation.MOBKIT and _was_shut_down(home)):
+        facts.find_keys = partial(find_keys, keys or key_folders(home.path))
     return facts
+
+
+def _was_shut_down(home: HomeFolder) -> bool:
+    """MobKit gives its members new keys after a clean shutdown. Meta never does."""
+    with suppress(*FAULTS), reading(home.path / "event_log.sqlite3") as db:
+        last = "SELECT json_extract(CAST(event_json AS TEXT), '$.event.kind.type') FROM mob_events ORDER BY cursor DESC"
+        return db.execute(f"{last} LIMIT 1").fetchall() == [("mob_stopped",)]
+    return False
 
 
 def _read_manifest(home: HomeFolder, facts: HomeFacts) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from blobkit.adapters.backends import checked_endpoint, open_url, url_scheme
 from blobkit.adapters.backends.local import LocalBackend
@@ -21,6 +21,7 @@ from blobkit.adapters.home.layout import (
     home_at,
     home_if_readable,
 )
+from blobkit.adapters.repositories import repository_at
 from blobkit.adapters.search import Search, is_store
 from blobkit.adapters.sessions import HomeSessions, HomeSessionWriter
 from blobkit.artifacts import is_artifact
@@ -32,6 +33,9 @@ from blobkit.store.backend import PUBLIC
 from blobkit.store.base import BlobStore
 from blobkit.store.keyed import KeyedStore
 from blobkit.store.layouts import is_new, layout_store
+
+if TYPE_CHECKING:
+    from blobkit.snapshots.repository import Repository
 
 STORE_VARIABLE = "BLOBKIT_STORE"
 LOCAL_STORE = ".blobkit"
@@ -133,13 +137,28 @@ def open_store(location: Target, layout: str | None = None, *, endpoint_url: str
     """
     if isinstance(location, Deployment | BlobStore):
         return Deployment.of(location).store
+    return _store_and_repository(_name_of(location), layout, endpoint_url)[0]
+
+
+def _store_and_repository(
+    name: str, layout: str | None, endpoint_url: str | None
+) -> tuple[BlobStore, "Repository | None"]:
+    """A backup repository stands for its store."""
     checked_endpoint(endpoint_url)
     try:
-        if url_scheme(name := _name_of(location)):
-            return open_url(name, layout, endpoint_url)
-        return _store_at(_absolute(name), layout)
+        if url_scheme(name):
+            try:
+                return open_url(name, layout, endpoint_url), None
+            except BadTarget:
+                if not (repository := repository_at(name, endpoint_url)):
+                    raise
+        elif not (repository := repository_at(str(path := _absolute(name)))):
+            return _store_at(path, layout), None
     except (OSError, ReadFailed) as error:
         raise Incomplete(error.detail if isinstance(error, ReadFailed) else describe(error)) from error
+    if layout not in (None, repository.store.layout):
+        raise BadTarget(f"{repository.location} is a backup repository, which has a layout of its own")
+    return repository.store, repository
 
 
 def listed_targets(targets: Target | Iterable[Target] | None) -> list[Target]:
@@ -238,11 +257,12 @@ def _own_store(home: HomeFolder, layout: str | None = None, path: Path | None = 
 def _bare_store(name: str, blobs: str | None, endpoint_url: str | None) -> Deployment:
     if blobs:
         raise BadTarget(f"{name} has no sessions that a second blob store could belong to")
-    store = open_store(name, endpoint_url=endpoint_url)
+    store, repository = _store_and_repository(name, None, endpoint_url)
     is_a_deployments = not url_scheme(name) and _home_of_blobs(Path(store.location))
     if isinstance(store, KeyedStore) and store.layout_is_default and not is_a_deployments:
         raise BadTarget(f"{store.location} is empty: it is no blob store, realm or state directory")
-    return Deployment(store.location, DeploymentKind.STORE, store, options=_options(endpoint_url=endpoint_url))
+    location, options = (repository or store).location, _options(endpoint_url=endpoint_url)
+    return Deployment(location, DeploymentKind.STORE, store, options=options, repository=repository)
 
 
 def deployment_in(home: HomeFolder, blobs: str | None = None, endpoint_url: str | None = None) -> Deployment:

@@ -1,5 +1,6 @@
 """The public names. `__init__.py` imports each from here when it is first used."""
 
+from .adapters.backup import backup as backup
 from .adapters.blobs import (
     GetReport as GetReport,
     get_blob as get_blob,
@@ -18,6 +19,7 @@ from .adapters.manifests import (
 )
 from .adapters.prune import prune as prune
 from .adapters.repair_sources import repair as repair
+from .adapters.restore import list_snapshots as list_snapshots, restore as restore
 from .adapters.targets import (
     open_deployment as open_deployment,
     open_deployments as open_deployments,
@@ -68,6 +70,7 @@ from .hashing.recipes import (
     meta_legacy_blob_id as meta_legacy_blob_id,
 )
 from .ids import BlobId as BlobId
+from .operations.backup.report import BackupReport as BackupReport
 from .operations.compare import Comparison as Comparison
 from .operations.copy import CopyReport as CopyReport
 from .operations.doctor import DoctorReport as DoctorReport, Finding as Finding
@@ -84,6 +87,8 @@ from .operations.migrate.rollback import RollbackReport as RollbackReport
 from .operations.preflight import PreflightReport as PreflightReport
 from .operations.prune import PruneReport as PruneReport
 from .operations.repair import RepairReport as RepairReport
+from .operations.restore import RestoreReport as RestoreReport
+from .operations.snapshots import SnapshotsReport as SnapshotsReport
 from .operations.verify import VerifyReport as VerifyReport
 from .reports import Report as Report
 from .scan.plan import Plan as Plan

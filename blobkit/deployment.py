@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
 from blobkit.errors import BadTarget, Incomplete, Refused
 from blobkit.home import Home
 from blobkit.sessions.source import SessionSource
 from blobkit.sessions.writer import SessionWriter
 from blobkit.store.base import BlobStore
+
+if TYPE_CHECKING:
+    from blobkit.snapshots.repository import Repository
 
 
 class DeploymentKind(StrEnum):
@@ -33,6 +37,8 @@ class Deployment:
     home: Home | None = None
     runtime_store: BlobStore | None = None
     """The store that the runtime reads, if `store` is another one, such as a backup."""
+    repository: "Repository | None" = None
+    """The snapshots that refer to its blobs, if it is a backup repository."""
 
     @classmethod
     def of(cls, target: "Deployment | BlobStore") -> "Deployment":

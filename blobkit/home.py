@@ -1,6 +1,6 @@
 """The home port: the folder that holds a deployment's own files, and plain records of what is in it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -97,6 +97,16 @@ class DatabaseFacts:
 
 
 @dataclass
+class KeySearch:
+    """The folders of `looked_in` that have each session's key, for the sessions that have one. None was opened."""
+
+    looked_in: list[str]
+    found: dict[str, list[str]] = field(default_factory=dict)
+    closed: list[str] = field(default_factory=list)
+    """Those that could not be looked into."""
+
+
+@dataclass
 class HomeFacts:
     """What a deployment's own files show, and nothing of what that means."""
 
@@ -115,6 +125,8 @@ class HomeFacts:
     unlisted: list[Unread] = field(default_factory=list)
     around: str | None = None
     """For blobs alone, the deployment that they are part of."""
+    find_keys: Callable[[Iterable[str]], KeySearch] | None = None
+    """Looks for the keys of some sessions. None where members resume without them."""
 
 
 class NamedDigests(NamedTuple):

@@ -1,20 +1,23 @@
 """Writing many blobs into a store, on threads. Once its storage fails, nothing more is tried."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from threading import Event
 from typing import TypeVar
 
 from blobkit.errors import BlobStoreError, Corrupt, HalfStored, NotFound, ReadFailed, StorageFailed
+from blobkit.hashing.digests import ALL_RECIPES
+from blobkit.hashing.payload import Opener
+from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
 from blobkit.scan.engine import Job, Part, scan
 from blobkit.scan.plan import Plan
 from blobkit.scan.pools import WRITING_THREADS, in_order, thread_pool
 from blobkit.scan.problems import Problem
-from blobkit.scan.verdicts import Status
+from blobkit.scan.verdicts import Status, verify_one
 from blobkit.store.base import BlobStore
-from blobkit.store.writer import Writer
+from blobkit.store.writer import Writer, Written
 
 _Result = TypeVar("_Result")
 _SYNC_EVERY = 4096
@@ -28,6 +31,7 @@ class Transfer:
         self.destination, self.writer = destination, writer
         self.fault: StorageFailed | None = None
         self._stopped = Event()
+        self._recipes: frozenset[Recipe] = frozenset()
 
     @contextmanager
     def scan(self, source: BlobStore, job: Job[_Result], plan: Plan) -> Iterator[Iterator[Part[_Result]]]:
@@ -65,6 +69,23 @@ class Transfer:
     @property
     def is_stopped(self) -> bool:
         return self._stopped.is_set()
+
+    def put(self, opened: Opener, blob_id: BlobId) -> Written:
+        """It hashes only as the blobs have needed so far, which in most stores is one way."""
+        try:
+            written = self.writer.put_copy(blob_id, opened, self._recipes or ALL_RECIPES)
+        except Corrupt:
+            written = self.writer.put_copy(blob_id, opened)
+        self._recipes |= {recipe for recipe in Recipe if recipe.hashes_text == written.proof.recipe.hashes_text}
+        return written
+
+    def copy(self, source: BlobStore, opened: Opener, blob_id: BlobId) -> Written | Problem:
+        """As `put`, from a store in which a runtime may be writing this very blob."""
+        with suppress(NotFound):
+            return self.put(opened, blob_id)
+        if (verdict := verify_one(source, blob_id.digest)).status is not Status.OK:  # It waits for a live write.
+            return Problem(blob_id, verdict.status, verdict.detail)
+        return self.put(opened, blob_id)
 
     def each(self, digests: Iterable[str], put: Callable[[BlobId], _Result]) -> Iterator[_Result | Problem]:
         """What `put` gives for each blob, or why it failed. It ends early once the transfer has stopped."""

@@ -39,6 +39,7 @@ session = click.argument("session", type=Location())
 media_type = click.option("--type", "media_type", metavar="TYPE", help="The media type. Default: from the content.")
 base64 = click.option("--base64", is_flag=True, help="The files hold base64 text, or a data: URL.")
 image_file = click.option("--file", type=Location(), metavar="IMAGE", help="A copy of the image. It needs no store.")
+keys = click.option("--keys", type=Location(), metavar="FOLDER", help="The members' keys, if not in a usual place.")
 writers_stopped = click.option(
     "--writers-stopped", is_flag=True, help="The runtime is stopped. Needed where no lock can prove it."
 )

@@ -19,12 +19,15 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _sealed_environment(tmp_path_factory):
-    """No test meets the user's stores, caches or AWS account."""
+    """No test meets the user's stores, keys, caches or AWS account."""
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("AWS_") or name == "BLOBKIT_STORE"]:
+        for name in [name for name in os.environ if name.startswith("AWS_") or name in ("BLOBKIT_STORE", "SUDO_USER")]:
             patch.delenv(name)
         for name, value in {
+            "HOME": home,
+            "TMPDIR": tmp_path_factory.mktemp("scratch"),
+            "XDG_STATE_HOME": home / "state",
             "XDG_DATA_HOME": home / "data",
             "XDG_CACHE_HOME": home / "cache",
             "AWS_ACCESS_KEY_ID": "dummy",

@@ -1,10 +1,12 @@
 """Backends move bytes under keys. A URL's scheme says which one."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from blobkit.errors import BadTarget
 from blobkit.hashing.files import StrPath
+from blobkit.store.backend import Backend
 from blobkit.store.base import BlobStore
 from blobkit.store.layouts import layout_store
 
@@ -26,18 +28,25 @@ def checked_endpoint(endpoint: str | None) -> str | None:
     return endpoint
 
 
-def open_url(url: str, layout: str | None, endpoint_url: str | None) -> BlobStore:
+def open_backend(url: str, endpoint_url: str | None) -> Backend | None:
+    """None if no backend is installed for the URL's scheme."""
     scheme = url_scheme(url) or ""
     if scheme == "memory":
         from blobkit.adapters.backends.memory import MemoryBackend
 
-        return layout_store(MemoryBackend(), layout)
+        return MemoryBackend()
     if scheme == "s3":
         from blobkit.adapters.backends.s3 import S3Backend
 
-        return layout_store(S3Backend.from_url(url, endpoint_url), layout)
-    if open_backend := _registered(BACKENDS, scheme):
-        return layout_store(open_backend(url), layout)
+        return S3Backend.from_url(url, endpoint_url)
+    opener: Callable[[str], Backend] | None = _registered(BACKENDS, scheme)
+    return opener(url) if opener else None
+
+
+def open_url(url: str, layout: str | None, endpoint_url: str | None) -> BlobStore:
+    if backend := open_backend(url, endpoint_url):
+        return layout_store(backend, layout)
+    scheme = url_scheme(url) or ""
     if open_custom := _registered(STORES, scheme):
         store: BlobStore = open_custom(url)
         if layout not in (None, store.layout):

@@ -23,7 +23,7 @@ from blobkit.adapters.disk import (
     sync_folder,
 )
 from blobkit.hashing.payload import read_chunks
-from blobkit.store.backend import HEAD, PRIVATE, PUBLIC, WHOLE, Backend, NotAFile, Skimmed, copy_into
+from blobkit.store.backend import HEAD, PRIVATE, PUBLIC, WHOLE, Backend, NotAFile, Skimmed, Staged, copy_into
 
 _READ = os.O_RDONLY | os.O_NONBLOCK  # Opening a FIFO must not wait for a writer.
 _LISTED_AT_ONCE = 200_000
@@ -181,7 +181,7 @@ class LocalBackend(Backend):
     def writing(self) -> AbstractContextManager[None]:
         return self._fence() if self._fence else nullcontext()
 
-    def stage(self, label: str = "") -> _Staged:
+    def stage(self, label: str = "") -> AbstractContextManager[Staged]:
         with suppress(FileNotFoundError):
             if self._is_prepared:
                 return _Staged(self.location, self.location, label, self._at_most)

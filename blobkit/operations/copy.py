@@ -10,9 +10,8 @@ from functools import partial
 
 from blobkit.deployment import Deployment
 from blobkit.errors import BadInput, Corrupt, NotFound, ReadFailed
-from blobkit.hashing.digests import ALL_RECIPES, digest
+from blobkit.hashing.digests import digest
 from blobkit.hashing.payload import Opener
-from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId, is_blob_id
 from blobkit.reports import Report
 from blobkit.scan.engine import scan
@@ -84,7 +83,7 @@ def copy_blobs(source: BlobStore, destination: BlobStore, plan: Plan, required: 
                 copier.record(part.result)
                 strays += (stray for stray in part.strays if stray.detail)
         for blob_id, opened in _misplaced(strays, source):
-            copier.record(transfer.each([blob_id.digest], partial(copier.put, opened)))
+            copier.record(transfer.each([blob_id.digest], partial(transfer.put, opened)))
         if copier.unseen and not transfer.is_stopped:  # Only a read can show that a blob is gone.
             with transfer.scan(
                 source, copier.copy_afresh, replace(plan, ids=list(map(BlobId, copier.unseen)))
@@ -155,12 +154,11 @@ class _Listed:
 
 
 class _Copier:
-    """The scan's jobs. They hash only as the source's blobs have needed so far, which in most stores is one way."""
+    """The scan's jobs."""
 
     def __init__(self, transfer: Transfer, report: CopyReport, unseen: set[str]) -> None:
         self._transfer, self._report, self._destination = transfer, report, transfer.destination
         self._listed = _Listed(self._destination)
-        self._recipes: frozenset[Recipe] = frozenset()
         self.unseen = unseen
         self.faults: dict[str, tuple[Status, str]] = {}
 
@@ -174,23 +172,9 @@ class _Copier:
 
     def copy_afresh(self, source: BlobStore, digests: list[str]) -> list[_Outcome]:
         def copy_one(blob_id: BlobId) -> Written | Problem:
-            opened = partial(source.open_unverified, blob_id)
-            with suppress(NotFound):
-                return self.put(opened, blob_id)
-            if (verdict := verify_one(source, blob_id.digest)).status is not Status.OK:  # It waits for a live write.
-                return Problem(blob_id, verdict.status, verdict.detail)
-            return self.put(opened, blob_id)
+            return self._transfer.copy(source, partial(source.open_unverified, blob_id), blob_id)
 
         return list(self._transfer.each(digests, copy_one))
-
-    def put(self, opened: Opener, blob_id: BlobId) -> Written:
-        writer = self._transfer.writer
-        try:
-            written = writer.put_copy(blob_id, opened, self._recipes or ALL_RECIPES)
-        except Corrupt:
-            written = writer.put_copy(blob_id, opened)
-        self._recipes |= {recipe for recipe in Recipe if recipe.hashes_text == written.proof.recipe.hashes_text}
-        return written
 
     def record(self, outcomes: Iterable[_Outcome]) -> None:
         report = self._report

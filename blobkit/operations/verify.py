@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from blobkit.deployment import Deployment, PassedOver, Targets
 from blobkit.errors import BadInput, NotFound, ReadFailed
@@ -17,7 +18,12 @@ from blobkit.scan.plan import Plan
 from blobkit.scan.problems import Problem, misplaced, settle
 from blobkit.scan.verdicts import Status
 from blobkit.sessions.references import ReferenceIndex
+from blobkit.sessions.source import Unread
 from blobkit.store.listing import unlisted
+
+if TYPE_CHECKING:
+    from blobkit.operations.snapshots import SnapshotVerdict
+    from blobkit.snapshots.repository import Repository
 
 _COUNTS = ("checked", "ok", "corrupt", "missing", "unreadable", "legacy", "bytes")
 
@@ -44,7 +50,7 @@ class _Counts:
 
     @property
     def damaged(self) -> bool:
-        return bool(self.corrupt or self.missing)
+        return any(problem.status in (Status.CORRUPT, Status.MISSING) for problem in self.problems)
 
 
 @dataclass(kw_only=True)
@@ -55,6 +61,13 @@ class Verification(_Counts):
     foreign_files: int
     leftover_files: int
     resumed_from: datetime | None
+
+
+@dataclass(kw_only=True)
+class RepositoryVerification(Verification):
+    """Of a backup repository. The counts are of blobs, and a problem without a `blob_id` is a snapshot's."""
+
+    snapshots: "list[SnapshotVerdict]"
 
 
 @dataclass(kw_only=True)
@@ -98,8 +111,41 @@ def verify(targets: Targets, plan: Plan, checkpoint: Checkpoint | None = None, i
 
 
 def verify_deployment(deployment: Deployment, plan: Plan, checkpoint: Checkpoint | None = None) -> Verification:
+    if deployment.repository and plan.ids is None:
+        return _verify_repository(deployment, deployment.repository, plan, checkpoint)
     # References come first. A blob is stored before anything points to it, so a live writer causes no false alarm.
     index = ReferenceIndex.of(deployment.sessions if plan.ids is None else None)
+    return _verify_blobs(deployment, index, plan, checkpoint)
+
+
+def _verify_repository(
+    deployment: Deployment, repository: "Repository", plan: Plan, checkpoint: Checkpoint | None
+) -> Verification:
+    """Of the runs that share a repository, the first reads the archives. A sample reads none."""
+    from blobkit.operations.snapshots import SnapshotChecks
+
+    try:
+        checks = SnapshotChecks(repository, reads_archives=not plan.shards.start and plan.sample == 100)
+    except ReadFailed as error:
+        unread = Unread(repository.location, f"its snapshots cannot be listed: {error.detail}")
+        return _verify_blobs(deployment, ReferenceIndex(unread=[unread]), plan, checkpoint)
+    blobs = _verify_blobs(deployment, ReferenceIndex(required=checks.required), plan, checkpoint)
+    # Half a blob that no snapshot names is what a killed backup leaves, and the next one finishes it.
+    halves = {each for each in blobs.problems if each.status == Status.MISSING and each.blob_id not in checks.required}
+    problems = [each for each in blobs.problems if each not in halves]
+    part = RepositoryVerification(**vars(blobs), snapshots=checks.verdicts(problems))
+    part.checked, part.missing = part.checked - len(halves), part.missing - len(halves)
+    part.leftover_files += len(halves)
+    part.problems = [*checks.problems.values(), *problems]
+    if not part.snapshots:
+        part.errors.append(f"{repository.location} holds no snapshot")
+    part.complete &= not part.errors and all(each.status != Status.UNREADABLE for each in part.problems)
+    return part
+
+
+def _verify_blobs(
+    deployment: Deployment, index: ReferenceIndex, plan: Plan, checkpoint: Checkpoint | None
+) -> Verification:
     store, required = deployment.store, index.required | dict.fromkeys(plan.ids or (), "")
     if plan.shards.start:  # One of the runs that share a store reports the malformed ids.
         required = {named: holder for named, holder in required.items() if is_blob_id(named)}
@@ -132,6 +178,11 @@ def verify_deployment(deployment: Deployment, plan: Plan, checkpoint: Checkpoint
 
 
 def _next_steps(deployment: Deployment, part: Verification) -> list[Command]:
+    if deployment.repository and part.complete and not part.damaged:
+        return []
+    if deployment.repository and part.damaged:
+        steps = [command("repair", deployment, "--from", "DEPLOYMENT")] if part.corrupt else []
+        return [*steps, command("backup", "DEPLOYMENT", deployment, note="a new snapshot sends what is missing")]
     if part.damaged:
         return [command("repair", deployment)]
     if not part.complete and deployment.sessions and not part.unreadable:

@@ -15,9 +15,9 @@ LAYOUTS: dict[str, type[KeyedStore]] = {"meerkat": MeerkatStore, "meta": MetaSto
 LITTER = re.compile(
     r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|lost\+found|@eaDir|#recycle|#snapshot|\.snapshots?|\.zfs|\.stfolder"
     r"|\.stignore|\.stversions|\.(git)?keep|\.gitignore|\.Trash(es|-\d+)|\.Spotlight-V100|\.fseventsd|\.nfs[0-9a-f]+"
-    r"|System Volume Information|\$RECYCLE\.BIN|__MACOSX"
+    r"|System Volume Information|\$RECYCLE\.BIN|__MACOSX|\.blobkit-[0-9a-f]{16}\.tmp"
 )
-"""What operating systems, storage appliances and sync tools leave in any folder."""
+"""What operating systems, storage appliances, sync tools and a killed blobkit leave in any folder."""
 
 _SAMPLE = 2000
 

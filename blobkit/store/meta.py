@@ -74,8 +74,7 @@ class MetaStore(KeyedStore):
             if data := self.open_key(blob_id, object_key(blob_id.digest)):
                 files.callback(data.close)
             if sidecar and data:
-                wrong = f"its sidecar gives the size {sidecar.size}, but the object has {data.size} bytes"
-                defect = wrong if sidecar.size != data.size else None
+                defect = self._sidecar_defect(sidecar, data.size)
                 yield guarded(Payload(sidecar.media_type, False, read_chunks(data.read), defect, data.size))
                 return
             try:
@@ -86,6 +85,14 @@ class MetaStore(KeyedStore):
                     raise HalfStored(blob_id, detail, half.modified) from None
                 raise
             yield fallback
+
+    def _new_sidecar(self, media_type: str, size: int) -> Sidecar:
+        return Sidecar(media_type, size, time.time_ns() // 1_000_000, "meta")
+
+    def _sidecar_defect(self, sidecar: Sidecar, size: int) -> str | None:
+        if sidecar.size != size:
+            return f"its sidecar gives the size {sidecar.size}, but the object has {size} bytes"
+        return None
 
     def get_unverified(self, blob_id: str, max_encoded_bytes: int | None = None) -> BlobPayload:
         try:
@@ -115,7 +122,7 @@ class MetaStore(KeyedStore):
             except (ValueError, RecursionError):
                 return None
             head, rest = self.backend.skim(object_key(digest))
-            if sidecar.size == (rest.size if rest else len(head)):
+            if not self._sidecar_defect(sidecar, rest.size if rest else len(head)):
                 hint = sidecar.source, sidecar.media_type, sidecar.created_at_ms // _DAY_MS
                 return Slice(sidecar.media_type, False, sidecar.size, head, rest, b"", hint)
         if rest:
@@ -153,8 +160,7 @@ class MetaStore(KeyedStore):
             def commit(blob_id: BlobId) -> None:
                 # If a kill comes between the commits, the label shows that the lone object is an unfinished write.
                 with self.backend.stage(f"{blob_id.digest}.") as sidecar:
-                    now = time.time_ns() // 1_000_000
-                    sidecar.write(msgspec.json.encode(Sidecar(payload.media_type, size, now, "meta")))
+                    sidecar.write(msgspec.json.encode(self._new_sidecar(payload.media_type, size)))
                     data.commit(object_key(blob_id.digest))
                     sidecar.commit(sidecar_key(blob_id.digest))
 

@@ -14,10 +14,18 @@ from blobkit.cli.render.output import Exit, say_json
     "--fail-on", type=click.Choice(["error", "warning"]), default="error", help="What makes the exit status 1."
 )
 @click.option("--all", "show_all", is_flag=True, help="Print every finding and session, notes included.")
+@options.keys
 @options.workers
 @options.as_json
 def command(
-    targets: list[str], where: Where, quick: bool, fail_on: str, show_all: bool, workers: int | None, as_json: bool
+    targets: list[str],
+    where: Where,
+    quick: bool,
+    fail_on: str,
+    show_all: bool,
+    keys: str | None,
+    workers: int | None,
+    as_json: bool,
 ) -> Exit:
     """Check sessions against blobs, and say which sessions can be forked.
 
@@ -29,7 +37,7 @@ def command(
     """
     found = options.opened(targets, where)
     with options.plan("Checking", workers) as plan:
-        report = doctor(found, quick=quick, fail_on=fail_on, plan=plan)
+        report = doctor(found, quick=quick, fail_on=fail_on, keys=keys, plan=plan)
     if as_json:
         say_json(report)
     elif report.inventory or report.findings:

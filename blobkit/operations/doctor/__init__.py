@@ -13,7 +13,7 @@ from blobkit.operations.doctor.blobs import Census, blob_findings
 from blobkit.operations.doctor.codes import Code, Finder
 from blobkit.operations.doctor.examination import SessionFacts, examine
 from blobkit.operations.doctor.gate import Gate
-from blobkit.operations.doctor.home import home_findings, inventory, on_mark, on_passed_over
+from blobkit.operations.doctor.home import home_findings, inventory, on_keys, on_mark, on_passed_over
 from blobkit.operations.doctor.report import DoctorReport, Finding, Forkable, SessionVerdict, Severity
 from blobkit.operations.doctor.sessions import SessionChecks, footprints
 from blobkit.scan.plan import Plan
@@ -88,6 +88,9 @@ def _check(deployment: Deployment, facts: HomeFacts, plan: Plan, report: DoctorR
                 verdicts[session_id] = checks.not_loaded(doubted[session_id])
     report.sessions += verdicts.values()
     findings += footprints(found, sessions)
+    findings += on_keys(
+        found, facts, {each.session_id: each.member for each in sessions if each.member and not each.closed}
+    )
 
 
 def _on_duplicates(deployments: Sequence[Deployment]) -> Iterator[Finding]:

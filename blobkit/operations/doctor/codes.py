@@ -11,7 +11,7 @@ from blobkit.operations.doctor.report import Finding, Severity
 from blobkit.sessions.source import ReadFault, Unread
 
 ERROR, WARNING, INFO = Severity
-RESTORE = "stop the runtime, and restore this file from a backup together with any -wal file beside it"
+RESTORE = "stop the runtime, and bring back a sound snapshot with `blobkit restore REPO FOLDER`"
 GET_ACCESS = "run this as a user who can read it"
 REPAIR, MIGRATE, PRUNE = partial(command, "repair"), partial(change_sessions, "migrate"), partial(command, "prune")
 _IF_REFUSED = f"if the runtime refuses the session, {RESTORE}"
@@ -60,10 +60,11 @@ class Code(Enum):
     )
     GRAPH_FOOTPRINT = Rule("inline-transcript-graph-footprint", INFO)
     STRAND_FOOTPRINT = Rule("strand-duplication-reclaimable", INFO)
-    HALTED = Rule(
-        "projection-halted",
-        ERROR,
-        "stop the writers and restore a verified, complete copy. Deleting the marker would only hide the hole",
+    HALTED = Rule("projection-halted", ERROR, f"{RESTORE}. Deleting the marker would only hide the hole")
+    KEYS = Rule(
+        "member-keys-missing",
+        WARNING,
+        "name their folder with --keys. If they are lost, `blobkit restore` puts them back: do that before a start",
     )
     # Databases
     DATABASE_LOST = Rule("database-missing", ERROR, RESTORE, unchecked=True)

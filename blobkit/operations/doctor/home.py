@@ -1,7 +1,7 @@
 """What a deployment's own files mean: its manifest, ledgers, leases, locks, backups and markers."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from blobkit.deployment import Deployment, DeploymentKind, Omission, PassedOver
 from blobkit.home import DatabaseFacts, HomeFacts, Lease, Mark, MarkKind
@@ -12,6 +12,7 @@ from blobkit.sessions.source import ReadFault
 
 RECLAIMABLE = 1 << 20
 _NEWEST_MANIFEST = 3
+_MEMBERS_SHOWN = 10
 _MANIFEST_LOCK_SECONDS, _FIRST_START_SECONDS = 30, 600
 
 
@@ -90,7 +91,20 @@ def _no_ledger(found: Finder, deployment: Deployment, path: str) -> Finding:
         message += ": it is from before meerkat 0.8.10, and today's meerkat opens it only after a bridge"
         realm = "--state-root", os.path.dirname(folder), "--realm", deployment.realm
         fix = Command.of("rkat", *realm, "storage", "migrate", "--apply", "--bridge-pre-0-8-10")
+    message += f". Before you change it, run `{command('backup', deployment, 'REPO')}`"
     return found(Code.NO_LEDGER, message, path, fix=fix)
+
+
+def on_keys(found: Finder, facts: HomeFacts, members: Mapping[str, str]) -> Iterator[Finding]:
+    """`members` has the member of each open session that has one."""
+    if not (members and facts.find_keys):
+        return
+    search = facts.find_keys(members)
+    if lacking := sorted({member for session_id, member in members.items() if session_id not in search.found}):
+        names = lacking if len(lacking) <= _MEMBERS_SHOWN else [*lacking[:_MEMBERS_SHOWN], f"{len(lacking):,} in all"]
+        places = (f"{path} (cannot be read)" if path in search.closed else path for path in search.looked_in)
+        message = f"no key was found for {', '.join(names)}, and no member resumes without its own"
+        yield found(Code.KEYS, f"{message}. Looked in {', '.join(places)}")
 
 
 def _on_lease(found: Finder, lease: Lease) -> Finding:
