@@ -14,7 +14,7 @@ from blobkit.adapters.snapshots.encryption import checked_recipients
 from blobkit.adapters.snapshots.taking import Run, Source
 from blobkit.adapters.targets import Target, Where, folder_of, listed_targets, open_some
 from blobkit.deployment import Deployment, Targets
-from blobkit.errors import BadInput, BadTarget, BlobkitError, StorageFailed, describe, file_faults
+from blobkit.errors import BadInput, BadTarget, BlobkitError, ReadFailed, StorageFailed, describe, file_faults
 from blobkit.hashing.files import StrPath
 from blobkit.operations.advice import Command, command, flags
 from blobkit.operations.backup.blobs import Holdings
@@ -140,17 +140,17 @@ def _take_all(run: Run, sources: list[Source]) -> Iterator[tuple[Snapshot | None
 
 def _drop_old(repository: Repository, taken: list[tuple[Snapshot | None, DeploymentBackup]], keep: int) -> None:
     """A snapshot whose index cannot be read stays."""
-    snapshots = [each for each in repository.snapshots().values() if isinstance(each, Snapshot)]
-    archived = set(repository.archived())
-    for new, part in taken:
-        if new is None:
-            continue
-        try:
-            for old in superseded(snapshots, archived, new, keep):
+    new = [(snapshot, part) for snapshot, part in taken if snapshot]
+    try:
+        snapshots = [each for each in repository.snapshots().values() if isinstance(each, Snapshot)]
+        archived = set(repository.archived())
+        for snapshot, part in new:
+            for old in superseded(snapshots, archived, snapshot, keep):
                 repository.drop(old)
                 part.dropped.append(old.name)
-        except StorageFailed as fault:
-            part.error = f"an old snapshot could not be dropped: {fault.args[0]}"
+    except (StorageFailed, ReadFailed) as fault:
+        for _, part in new:
+            part.error = f"older snapshots could not be dropped: {fault.args[0]}"
 
 
 def _next_steps(found: Targets, report: BackupReport, endpoint: list[object]) -> Iterator[Command]:

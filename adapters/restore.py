@@ -10,20 +10,22 @@ from blobkit.adapters.repositories import open_repository
 from blobkit.adapters.snapshots.encryption import read_identities
 from blobkit.adapters.snapshots.new_folder import new_folder, require_empty
 from blobkit.adapters.snapshots.restoring import Restoring
-from blobkit.errors import BadInput, BadTarget, file_faults
+from blobkit.errors import BadInput, BadTarget, Incomplete, ReadFailed, file_faults
 from blobkit.hashing.files import StrPath
 from blobkit.operations import snapshots as listing
 from blobkit.operations.advice import command, flags
 from blobkit.operations.restore import RestoreReport, choose
 from blobkit.operations.snapshots import SnapshotsReport
 from blobkit.scan.plan import Plan
-from blobkit.snapshots.repository import Repository
+from blobkit.snapshots.index import Snapshot
+from blobkit.snapshots.repository import Repository, SnapshotFault
 
 
 @file_faults()
 def list_snapshots(repository: StrPath, *, endpoint_url: str | None = None) -> SnapshotsReport:
     """What a repository holds, from its indexes alone. It needs no key."""
-    report = listing.list_snapshots(open_repository(repository, endpoint_url))
+    opened = open_repository(repository, endpoint_url)
+    report = listing.list_snapshots(opened.location, _snapshots(opened))
     if report.problems:
         report.next_steps.append(command("verify", report.repository, *flags(endpoint_url=endpoint_url)))
     return report
@@ -47,7 +49,7 @@ def restore(
     """
     opened = open_repository(repository, endpoint_url)
     path = _destination(folder, opened)
-    choice = choose(opened.snapshots(), snapshot)
+    choice = choose(_snapshots(opened), snapshot)
     identities = [] if identity is None else read_identities(identity)
     for each in choice.places.values():
         if each.archive.recipients and not identities:
@@ -75,6 +77,13 @@ def restore(
         new.publish()
     report.next_steps.append(command("doctor", path, *flags(keys=key_folder)))
     return report
+
+
+def _snapshots(repository: Repository) -> dict[str, Snapshot | SnapshotFault]:
+    try:
+        return repository.snapshots()
+    except ReadFailed as error:
+        raise Incomplete(error.detail) from error
 
 
 def _destination(folder: StrPath, repository: Repository) -> Path:

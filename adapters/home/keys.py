@@ -44,7 +44,10 @@ def is_default_key_folder(folder: Path) -> bool:
 
 def key_folders(deployment: Path, owner: int | None = None) -> list[Path]:
     """The usual places, the likeliest first: those of the deployment's owner, of this user, and of sudo's caller."""
-    users = [os.stat(deployment).st_uid if owner is None else owner, os.geteuid()]
+    if owner is None:
+        with suppress(OSError):
+            owner = os.stat(deployment).st_uid
+    users = [os.geteuid()] if owner is None else [owner, os.geteuid()]
     with suppress(KeyError):
         users.append(pwd.getpwnam(os.environ["SUDO_USER"]).pw_uid)
     folders = [deployment / _IN_CONFIG_ROOT]
@@ -54,6 +57,11 @@ def key_folders(deployment: Path, owner: int | None = None) -> list[Path]:
             folders += [home / _IN_HOME / _IN_STATE, home / _IN_CONFIG_ROOT]
     folders += (above / _IN_CONFIG_ROOT for above in deployment.parents if os.path.lexists(above / ".rkat"))
     return list(dict.fromkeys(folders))
+
+
+def is_usual_key_folder(folder: Path, deployment: Path, owner: int) -> bool:
+    """Whether `key_folders` would have it, once it is there."""
+    return folder in (*key_folders(deployment, owner), *(above / _IN_CONFIG_ROOT for above in deployment.parents))
 
 
 def key_folder_at(given: StrPath) -> Path:

@@ -49,7 +49,7 @@ _DATABASE_NAMES = {*map(os.path.basename, REALM_DATABASES), *SESSION_DATABASES}
 _META_DATABASE = re.compile(
     r"((meta|mobkit)_(console|metadata)|event_log|council|schedule|extension_state|mob_announcements)\.sqlite3?"
 )
-_META_MEMORY = ("agent-memory", "agent-memory-sqlite")
+META_MEMORY = ("agent-memory", "agent-memory-sqlite")
 _META_SIGN = re.compile(
     r"runtime\.sqlite(\.mfence|\.execution-custody)?|meta-runtime\.lock|meta-adoption\.json"
     r"|(meta|mobkit)_(console|metadata)\.sqlite3?|continuity\.sqlite3|identity_continuity\.sqlite"
@@ -169,7 +169,7 @@ class MetaFolder(HomeFolder):
         return [self.path, *filter(is_folder, (self.path / name for name in SMALL_REALMS))]
 
     def database_folders(self) -> list[Path]:
-        return [*super().database_folders(), *(self.path / name for name in _META_MEMORY)]
+        return [*super().database_folders(), *(self.path / name for name in META_MEMORY)]
 
 
 def home_at(folder: Path) -> HomeFolder | None:
@@ -205,7 +205,7 @@ def default_root(folder: Path) -> DefaultRoot | None:
 
 def is_database(path: Path) -> bool:
     """Whether a file in one of a deployment's `database_folders` has the name of a live database."""
-    if path.parent.name in ("mobs", *_META_MEMORY):
+    if path.parent.name in ("mobs", *META_MEMORY):
         suffixes = (".db",) if path.parent.name == "mobs" else (".sqlite3", ".sqlite")
         return path.suffix in suffixes and path.name != "Thumbs.db" and not looks_set_aside(path.name)
     return path.name in _DATABASE_NAMES or bool(_META_DATABASE.fullmatch(path.name))

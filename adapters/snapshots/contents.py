@@ -8,8 +8,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from blobkit.adapters.disk import refuse_broken_link
-from blobkit.adapters.home.layout import BACKUPS, EVENTS, REALM_MANIFEST, HomeFolder
+from blobkit.adapters.disk import status_of
+from blobkit.adapters.home.layout import (
+    BACKUPS,
+    EVENTS,
+    META_MEMORY,
+    REALM_MANIFEST,
+    SMALL_REALMS,
+    HomeFolder,
+    MetaFolder,
+    is_database,
+)
 from blobkit.adapters.snapshots import DEPLOYMENT, INCLUDED
 from blobkit.artifacts import is_artifact
 from blobkit.errors import describe
@@ -44,11 +53,12 @@ class Listing:
     unread: dict[str, str] = field(default_factory=dict)
 
     def renewed(self, names: Collection[str]) -> "Listing":
-        """The same, after a new look at only these entries."""
+        """The same, after a new look at only these files."""
         entries = dict(self.entries)
         for name in entries.keys() & names:
             try:
-                entries[name] = entries[name]._replace(status=os.stat(entries[name].path))
+                if stat.S_ISREG((entry := entries[name]).status.st_mode):
+                    entries[name] = entry._replace(status=os.stat(entry.path))
             except FileNotFoundError:
                 del entries[name]
         return replace(self, entries=entries)
@@ -58,44 +68,43 @@ class Contents:
     """`included` are real paths. One inside the deployment is kept in its place, even if it is an old copy."""
 
     def __init__(self, home: HomeFolder, included: Sequence[Path]) -> None:
-        real = Path(os.path.realpath(home.path))
+        self._real = real = Path(os.path.realpath(home.path))
         self._home, self._outside = home, [path for path in included if not path.is_relative_to(real)]
         self._inside = [home.path / path.relative_to(real) for path in included if path.is_relative_to(real)]
+        realms = [home.path, *(home.path / name for name in SMALL_REALMS if isinstance(home, MetaFolder))]
+        self._own = {realm / name for realm in realms for name in ("", *home.inner_folders, *_OWN_FILES)}
+        self._own.update(home.path / name for name in META_MEMORY)
+        self._passed = {str(home.blobs), *(str(realm / name) for realm in realms for name in _TRANSIENT_FOLDERS)}
 
     def listing(self) -> Listing:
-        """A link is followed only where the runtime keeps its own data. Under sudo, any other could lead anywhere."""
-        home, listing = self._home, Listing()
-        followed = {home.path, *self._outside}
-        transient = {home.blobs}
-        try:
-            for realm in home.realms():
-                followed.update(realm / name for name in _OWN_FILES)
-                transient.update(realm / name for name in _TRANSIENT_FOLDERS)
-            followed.update(home.database_folders())
-            followed.update(home.databases())
-        except OSError as error:
-            listing.unread[error.filename or str(home.path)] = error.strerror or describe(error)
-        tops = [(DEPLOYMENT, str(home.path)), *((f"{INCLUDED}{path}", str(path)) for path in self._outside)]
-        self.walk(listing, tops, set(map(str, followed)), set(map(str, transient)))
-        return listing
+        tops = [(DEPLOYMENT, str(self._home.path)), *((f"{INCLUDED}{path}", str(path)) for path in self._outside)]
+        return self.below(tops)
 
-    def walk(
-        self, listing: Listing, tops: list[tuple[str, str]], followed: Collection[str] = (), skip: Collection[str] = ()
-    ) -> None:
-        """Add each path, under the name beside it, and all that is below."""
-        pending = tops[::-1]
+    def below(self, tops: list[tuple[str, str]]) -> Listing:
+        """Each path, under the name beside it, and all that is below it."""
+        listing, pending = Listing(), tops[::-1]
         while pending:
             name, path = pending.pop()
             try:
-                entry = Entry(name, path, os.stat(path, follow_symlinks=path in followed))
-                if path in skip or not self._is_kept(entry, listing):
+                if path in self._passed or not self._is_kept(entry := Entry(name, path, self._status(path)), listing):
                     continue
                 listing.entries[name] = entry
                 if stat.S_ISDIR(entry.status.st_mode):
                     pending += ((f"{name}/{each}", f"{path}/{each}") for each in sorted(os.listdir(path), reverse=True))
+            except FileNotFoundError:
+                continue
             except OSError as error:
-                if not (isinstance(error, FileNotFoundError) and _is_gone(path)):
-                    listing.unread[path] = error.strerror or describe(error)
+                listing.unread[path] = error.strerror or describe(error)
+        return listing
+
+    def _status(self, path: str) -> os.stat_result:
+        """A link is followed only where the runtime keeps its own data. Any other could lead to all of a disk."""
+        status = os.lstat(path)
+        if stat.S_ISLNK(status.st_mode):
+            link = Path(path)
+            if link in self._own or (link.parent in self._own and is_database(link)):
+                return status_of(link) or status
+        return status
 
     def _is_kept(self, entry: Entry, listing: Listing) -> bool:
         base, mode = os.path.basename(entry.path), entry.status.st_mode
@@ -109,9 +118,7 @@ class Contents:
             listing.signs.append(entry.name)
             listing.left_out[entry.path] = "it is an old copy"
             return False
-        if stat.S_ISLNK(mode) and not Path(os.path.realpath(entry.path)).is_relative_to(
-            os.path.realpath(self._home.path)
-        ):
+        if stat.S_ISLNK(mode) and not Path(os.path.realpath(entry.path)).is_relative_to(self._real):
             listing.left_out[entry.path] = "only the link is kept, and not what it leads to"
         elif not (is_folder or stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
             listing.left_out[entry.path] = "it is no file, folder or link"
@@ -125,12 +132,3 @@ class Contents:
 def _is_empty_lock(name: str, status: os.stat_result) -> bool:
     """Other programs keep data in a `.lock` file."""
     return name.endswith(".lock") and not status.st_size
-
-
-def _is_gone(path: str) -> bool:
-    """A link to a volume that is not mounted does not show that."""
-    try:
-        refuse_broken_link(path)
-    except OSError:
-        return False
-    return True

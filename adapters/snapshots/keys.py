@@ -15,7 +15,7 @@ from blobkit.adapters.home.keys import (
     find_keys,
     home_of,
     is_default_key_folder,
-    key_folders,
+    is_usual_key_folder,
 )
 from blobkit.adapters.snapshots import KEYS
 from blobkit.adapters.snapshots.contents import Entry, Listing
@@ -67,12 +67,10 @@ def _read(key: Path) -> bytes:
 
 def place_of(origin: KeyFolder, deployment: Path, owner: int) -> Path | None:
     """Where keys from `origin` go on this machine. A snapshot's word alone never makes a place one to write to."""
-    if Path(origin.path) in key_folders(deployment, owner) and not origin.is_default:
-        return Path(origin.path)
-    home = home_of(owner)
-    if origin.is_default and (owner == os.geteuid() or (home and os.path.isdir(home))):
-        return default_key_folder(owner)
-    return None
+    if not origin.is_default:
+        return Path(origin.path) if is_usual_key_folder(Path(origin.path), deployment, owner) else None
+    has_home = owner == os.geteuid() or os.path.isdir(home_of(owner) or "")
+    return default_key_folder(owner) if has_home else None
 
 
 def put_back(keys: Path, place: Path, owner: os.stat_result) -> list[str]:

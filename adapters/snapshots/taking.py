@@ -12,7 +12,7 @@ from pathlib import Path
 
 from blobkit.adapters.backends import url_scheme
 from blobkit.adapters.backends.batched import batched
-from blobkit.adapters.disk import status_of
+from blobkit.adapters.disk import names_in
 from blobkit.adapters.home.artifacts import remove
 from blobkit.adapters.home.keys import find_keys
 from blobkit.adapters.home.layout import BLOBS, TOMBSTONES, HomeFolder
@@ -26,7 +26,7 @@ from blobkit.adapters.snapshots.encryption import encrypt
 from blobkit.adapters.snapshots.keys import keys_to_take
 from blobkit.adapters.targets import deployment_in
 from blobkit.deployment import Deployment
-from blobkit.errors import StorageFailed, faults_as
+from blobkit.errors import Incomplete, StorageFailed, faults_as
 from blobkit.hashing.payload import read_chunks
 from blobkit.operations.backup.blobs import Holdings, back_up_blobs
 from blobkit.operations.backup.report import DeploymentBackup, LeftOut
@@ -143,7 +143,9 @@ class Run:
 
 
 def _judge(source: Source, moment: Cut) -> Soundness:
-    copy = deployment_in(replace(source.home, path=moment.folder / DEPLOYMENT))
+    if not names_in(folder := moment.folder / DEPLOYMENT):
+        raise Incomplete(next(iter(moment.unread.values()), "it is gone"))
+    copy = deployment_in(replace(source.home, path=folder))
     facts = inspect_deployment(copy)
     if facts.find_keys:
         facts.find_keys = partial(find_keys, source.keys) if source.keys else None
@@ -152,13 +154,14 @@ def _judge(source: Source, moment: Cut) -> Soundness:
 
 def _beside_blobs(source: Source, contents: Contents, strays: list[Stray]) -> Listing:
     """The folder `blobs/`, no more open than its blobs are, and the files in it that are no blobs."""
-    home, store, listing = source.home, source.deployment.store, Listing()
-    name, status = f"{DEPLOYMENT}/{BLOBS}", status_of(home.blobs) or home.path.stat()
-    mode = stat.S_IFDIR | stat.S_IMODE(status.st_mode) & (store.permissions() | ~PUBLIC)
-    listing.entries[name] = Entry(name, str(home.blobs), os.stat_result((mode, *status[1:])))
+    home, store, name = source.home, source.deployment.store, f"{DEPLOYMENT}/{BLOBS}"
     odd = [stray.key for stray in strays if stray.kind in (StrayKind.FOREIGN, StrayKind.MISPLACED)]
+    listing = Listing()
     if store.location == str(home.blobs):
-        contents.walk(listing, [(f"{name}/{key}", f"{home.blobs}/{key}") for key in odd])
-    for entry in [entry for entry in listing.entries.values() if stat.S_ISLNK(entry.status.st_mode)]:
-        listing.left_out[listing.entries.pop(entry.name).path] = "it is a link among blobs"
+        listing = contents.below([(f"{name}/{key}", f"{home.blobs}/{key}") for key in odd])
+    for link in [entry for entry in listing.entries.values() if stat.S_ISLNK(entry.status.st_mode)]:
+        listing.left_out[listing.entries.pop(link.name).path] = "it is a link among blobs"
+    status = os.stat(home.blobs if os.path.isdir(home.blobs) else home.path)
+    mode = status.st_mode & (store.permissions() | ~PUBLIC)
+    listing.entries[name] = Entry(name, str(home.blobs), os.stat_result((mode, *status[1:])))
     return listing

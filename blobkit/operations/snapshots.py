@@ -1,7 +1,7 @@
 """What a repository's snapshots are, and whether each could be restored. Neither needs a key."""
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from blobkit.errors import ReadFailed
@@ -43,9 +43,9 @@ class SnapshotsReport(Report):
     problems: list[Problem] = field(default_factory=list)
 
 
-def list_snapshots(repository: Repository) -> SnapshotsReport:
-    report = SnapshotsReport(repository=repository.location)
-    for name, found in repository.snapshots().items():
+def list_snapshots(location: str, snapshots: Mapping[str, Snapshot | SnapshotFault]) -> SnapshotsReport:
+    report = SnapshotsReport(repository=location)
+    for name, found in snapshots.items():
         if isinstance(found, Snapshot):
             report.snapshots.append(Listed.of(found))
         else:

@@ -31,7 +31,7 @@ class _Counts:
 
 @dataclass(kw_only=True)
 class DeploymentBackup(_Counts):
-    """Where there is no `snapshot`, `error` says why."""
+    """`error` says why there is no `snapshot`, or why older ones were not dropped."""
 
     target: str
     snapshot: str | None = None
