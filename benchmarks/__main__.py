@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import backups
 import click
 import msgspec
 import report
@@ -19,6 +20,7 @@ CASES = {
         *(single.ids, single.memory),
         *(verifying.large, verifying.large_meta, verifying.small, verifying.million, verifying.s3),
         *(wide.importing, wide.mix, wide.tiny, stored_sessions.references, stored_sessions.cures),
+        *(backups.snapshots, backups.databases),
     ]
 }
 

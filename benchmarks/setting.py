@@ -55,6 +55,8 @@ def _output(*command: object) -> str:
 def describe() -> str:
     cpu = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)", CPU_INFO, re.MULTILINE))
     peers = [_output(tool, "--version").splitlines()[0] for tool in ("rclone", "rhash") if shutil.which(tool)]
+    if shutil.which("restic"):
+        peers.append(_output("restic", "version").partition(" compiled")[0])
     return (
         f"{cpu['model name']} (family {cpu['cpu family']}, model {cpu['model']}), {CPUS} cores, Linux, "
         f"Python {sys.version.split()[0]}. {_output(*blobkit('--version').arguments)}. "

@@ -1,4 +1,4 @@
-"""Make a small meerkat realm with three faults, then find and cure them: demo.py FOLDER
+"""Make a small meerkat realm with three faults, then find and cure them, lose the disk and come back: demo.py FOLDER
 
 alice's image has a legacy id, bob's is damaged and carol's is missing. `blobkit` must be on PATH.
 """
@@ -125,7 +125,12 @@ def tour(folder: Path) -> None:
     run("Give the legacy reference its content id.", "blobkit migrate demo --apply", 0)
     run("alice's session now forks on any runtime.", f"blobkit preflight {ALICE} --store demo --strict", 0)
     run("No error or warning is left.", "blobkit doctor demo --fail-on warning", 0)
-    print(f"\nThe cured realm is in {folder / 'demo'}.")
+    run("Take a snapshot. A runtime could go on meanwhile.", "blobkit backup demo repository", 0)
+    run("The disk is lost.", "rm -r demo", 0)
+    run("Is the snapshot whole?", "blobkit verify repository", 0)
+    run("Bring it back.", "blobkit restore repository demo", 0)
+    run("Every session and image is there again.", "blobkit doctor demo --fail-on warning", 0)
+    print(f"\nThe cured and restored realm is in {folder / 'demo'}.")
 
 
 def main() -> None:

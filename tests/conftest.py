@@ -13,7 +13,7 @@ from support import DATA, tree
 import blobkit
 from blobkit.cli.main import main
 
-pytest.register_assert_rewrite("support.backups")
+pytest.register_assert_rewrite("support.backups", "support.s3_fixtures")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -12,9 +12,11 @@ from blobkit.adapters.disk import status_of
 from blobkit.adapters.home.layout import (
     BACKUPS,
     EVENTS,
+    GARBAGE,
     META_MEMORY,
     REALM_MANIFEST,
     SMALL_REALMS,
+    TOMBSTONES,
     HomeFolder,
     MetaFolder,
     is_database,
@@ -30,7 +32,15 @@ _TRANSIENT = re.compile(
     re.DOTALL,
 )
 _TRANSIENT_FOLDERS = ("leases", "hosting", "delivery", "tool_process_custody")
-_OWN_FILES = (REALM_MANIFEST, "config.toml", "config_state.json", "artifacts", EVENTS.parent, EVENTS)
+_OWN_FILES = (
+    REALM_MANIFEST,
+    "config.toml",
+    "config_state.json",
+    "artifacts",
+    EVENTS.parent,
+    EVENTS,
+    *TOMBSTONES.values(),
+)
 
 
 class Entry(NamedTuple):
@@ -114,7 +124,7 @@ class Contents:
         if is_inner and not is_folder and (_TRANSIENT.fullmatch(base) or _is_empty_lock(base, entry.status)):
             listing.signs.append(entry.name)
             return False
-        if is_inner and (base == BACKUPS or is_artifact(base)) and not self._is_asked_for(Path(entry.path)):
+        if is_inner and (base in (BACKUPS, GARBAGE) or is_artifact(base)) and not self._is_asked_for(Path(entry.path)):
             listing.signs.append(entry.name)
             listing.left_out[entry.path] = "it is an old copy"
             return False

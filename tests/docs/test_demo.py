@@ -19,10 +19,11 @@ def demo(folder, commands=Path(sys.executable).parent):
     return subprocess.run([sys.executable, DEMO, folder], env=environment, capture_output=True, text=True)
 
 
-def test_the_demo_finds_three_faults_and_ends_with_the_original_images_under_content_ids(tmp_path):
+def test_the_demo_finds_three_faults_loses_its_disk_and_ends_with_the_original_images_under_content_ids(tmp_path):
     result = demo(tmp_path / "demo")
     assert result.returncode == 0, result.stdout + result.stderr
     assert all(f"\n{cause}: " in result.stdout for cause in ("legacy-reference", "corrupt-blob", "missing-blob"))
+    assert result.stdout.index("$ rm -r demo\n") < result.stdout.index("Restored ")
     with closing(sqlite3.connect(tmp_path / "demo/demo/runtime.sqlite3")) as database:
         query = "SELECT session_snapshot FROM runtime_whole_blob_bodies NATURAL JOIN runtime_whole_blob_authority"
         live = {json.loads(body)["messages"][1]["content"][1]["blob_id"] for (body,) in database.execute(query)}

@@ -8,26 +8,35 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import DATA, aged, content_id, image, plant, servers
+from support import DATA, EXPECTED, aged, content_id, image, plant, servers, tree
+from support.backups import KEYS, meaning, plant_keys
+from support.s3_fixtures import need
 
 from blobkit.cli.main import main
 
+pytest_plugins = ["support.backups"]
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|console|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 OUTSIDE = re.compile(r"(?<![\w./:])/(var/lib/meta|backup|a|b)\b")
 NEEDS_MORE = re.compile(r"^make |dask|MyStore|--rollback 2027", re.MULTILINE)
 """Examples that need Rust, a cluster, the reader's own class or the name of the reader's own run."""
-STATES = {"doctor.md": "meta-0.9.7-upgraded", "migrate.md": "mobkit-0.8.40-wedged"}
+STATES = {"backup.md": "meta-0.9.7-upgraded", "doctor.md": "meta-0.9.7-upgraded", "migrate.md": "mobkit-0.8.40-wedged"}
 RELEASED_PAGES = dict(part.split("\n", 1) for part in (DATA / "0.1.0/manual.md").read_text().split("\n## ")[1:])
 FAILURE = "blob identity mismatch: expected sha256:528c2441, found sha256:6d6832ae\n"
 
 
 @pytest.fixture
-def world(page, written, tmp_path, monkeypatch):
+def world(page, written, home, age_key, tmp_path, monkeypatch):
     """What the examples speak of, with `/` moved to a temporary folder."""
     (tmp_path / "var/lib").mkdir(parents=True)
     state = written(STATES.get(page.name, "mobkit-0.8.40")).rename(tmp_path / "var/lib/meta")
+    plant_keys(home / KEYS, EXPECTED[STATES.get(page.name, "mobkit-0.8.40")])
+    (tmp_path / "key.txt").rename(tmp_path / "backup.key")
+    (tmp_path / "backup.pub").write_text(age_key)
+    if page.name == "backup.md":
+        for tool in ("age", "zstd"):
+            need(tool)
     shutil.copytree(state / "blobs", tmp_path / "backup/blobs")
     for root in "ab":
         written("realms-0.9.8-sqlite").parent.rename(tmp_path / root)
@@ -72,6 +81,22 @@ def test_the_examples_run(page, world):
 @pytest.mark.parametrize("page", list(map(Path, RELEASED_PAGES)), ids=str)
 def test_the_examples_of_the_released_manual_still_run(page, world):
     run_examples(RELEASED_PAGES[page.name], world)
+
+
+@pytest.mark.parametrize("page", [ROOT / "docs/backup.md"], ids=["backup.md"])
+@pytest.mark.parametrize("source", ["var/lib/meta", "a/demo"])
+def test_the_manuals_restore_by_hand_brings_everything_back(cli, page, world, home, source):
+    shell("age-keygen -o key.txt")
+    cli("backup", source, "backup/meta", "--encrypt-to", shell("age-keygen -y key.txt").strip())
+    expected, keys = meaning(world / source), tree(home)
+    for folder in (world / source, home / ".local"):
+        shutil.rmtree(folder)
+    (_, commands), *_ = BLOCK.findall(page.read_text().partition("## Restore without blobkit")[2])
+    assert "blobkit" not in commands
+    for line in OUTSIDE.sub(lambda path: f"{world}{path[0]}", commands).splitlines():
+        shell(line)
+    assert (meaning(world / "deployment"), tree(home)) == (expected, keys if source.endswith("meta") else {})
+    cli("doctor", "deployment")
 
 
 def run_examples(markdown, world):

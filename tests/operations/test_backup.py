@@ -11,6 +11,7 @@ from support import EXPECTED, content_id, flip, image, plant, raw_id, tree
 from support.backups import index_of, meaning, members, names, rewrite_index, rows
 from support.cures import authority
 from support.deployments import (
+    APPLY,
     GENERATIONS,
     META,
     MOBKIT,
@@ -72,7 +73,8 @@ def test_unknown_files_keep_their_modes_and_old_copies_are_named_and_left_out(cl
     os.mkfifo(state / "control")
     (state / "blobkit-backups/run").mkdir(parents=True)
     (state / "blobkit-backups/run/runtime.sqlite").write_text("old")
-    old = {path.name for path in state.glob("*.pre-*")} | {"blobkit-backups"}
+    (state / "blobkit-garbage").mkdir()
+    old = {path.name for path in state.glob("*.pre-*")} | {"blobkit-backups", "blobkit-garbage"}
 
     (part,) = cli("backup", state, "repo", "--json").json["targets"]
     assert {os.path.basename(each["path"]) for each in part["left_out"]} == old | {"logins", "control"}
@@ -203,6 +205,15 @@ def test_a_database_that_does_not_open_is_kept_byte_for_byte(cli, state, tmp_pat
     cli("backup", state, "repo", status=1)
     cli("restore", "repo", "back", status=1)
     assert (tmp_path / "back" / database.name).read_bytes() == ruined
+
+
+def test_a_blob_that_was_given_up_no_longer_makes_a_snapshot_damaged(cli, written, home):
+    folder = written(SQLITE)
+    DAMAGE["missing"](folder)
+    cli("backup", folder, "repo", status=1)
+    cli("migrate", folder, "--placeholders", *APPLY, status=None)
+    cli("backup", folder, "repo")
+    cli("restore", "repo", "back")
 
 
 def test_a_wedged_session_makes_a_snapshot_damaged(cli, written, home):

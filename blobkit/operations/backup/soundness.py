@@ -48,8 +48,10 @@ def judge(copy: Deployment, facts: HomeFacts, source: Deployment, unread: Iterab
     assert copy.sessions, "only a realm or a state directory is backed up"
     found, index, soundness = Finder(copy, source.realm), ReferenceIndex(), Soundness()
     findings, members = list(home_findings(found, copy, facts)), {}
-    examined = copy.sessions.each(partial(examine, source.store, True))
-    for each in once_each(chain(copy.sessions.faults(), facts.unread, examined, copy.sessions.other_references())):
+    sessions = copy.sessions
+    examined = sessions.each(partial(examine, source.store, True))
+    everything = chain(sessions.tombstones(), sessions.faults(), facts.unread, examined, sessions.other_references())
+    for each in once_each(everything):
         if not isinstance(each, SessionFacts):
             index.add(each)
             continue
