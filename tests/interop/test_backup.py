@@ -155,7 +155,7 @@ def test_no_member_resumes_without_its_keys_and_blobkit_says_so(tmp_path):
     shutil.rmtree(home := Path(f"{folder}-home"))
     assert "member-keys-missing" in [each["code"] for each in blobkit(home, "doctor", folder)["findings"]]
     blobkit(home, "backup", folder, tmp_path / "repository", status=3)
-    with pytest.raises(AssertionError, match="XXX"), gateway("meta", folder, MEMBERS[:1]) as running:
+    with pytest.raises(AssertionError, match="MemberRestoreFailed"), gateway("meta", folder, MEMBERS[:1]) as running:
         running.call("send", identity=MEMBERS[0], content=photo(1))
 
 
