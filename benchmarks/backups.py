@@ -18,11 +18,11 @@ from stores import MIB, files_of, remove, scratch
 _IMAGE_SIZE = 333_333
 
 
-def _images(layout: str, count: int) -> Iterator[dict[str, bytes]]:
+def _images(count: int) -> Iterator[dict[str, bytes]]:
     """No two share any bytes, as restic would store those once."""
     chance = random.Random(3)
     for _ in range(count):
-        files = files_of(layout, "meerkat", b"\x89PNG\r\n\x1a\n" + chance.randbytes(_IMAGE_SIZE))
+        files = files_of("meta", "meerkat", b"\x89PNG\r\n\x1a\n" + chance.randbytes(_IMAGE_SIZE))
         yield {f"blobs/{name}": data for name, data in files.items()}
 
 
@@ -35,7 +35,7 @@ def snapshots(s: Setting) -> Iterator[Row]:
     """A state directory with 2 GB in 6,000 images. Both tools encrypt their metadata, and restic the images too."""
     count, identity = s.count(6000), pyrage.x25519.Identity.generate()
     with (
-        scratch(s.folder, _images("meta", count)) as state,
+        scratch(s.folder, _images(count)) as state,
         scratch(s.disk) as disk,
         patch.dict(os.environ, RESTIC_PASSWORD="benchmark", RESTIC_CACHE_DIR=str(disk / "cache"), TMPDIR=str(disk)),
     ):

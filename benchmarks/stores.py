@@ -54,7 +54,7 @@ def scratch(folder: Path, blobs: Iterable[dict[str, bytes]] = ()) -> Iterator[Pa
         for files in blobs:
             for name, data in files.items():
                 if (parent := os.path.dirname(name)) not in made:
-                    (folder / parent).mkdir(exist_ok=True)
+                    (folder / parent).mkdir(parents=True, exist_ok=True)
                     made.add(parent)
                 with open(f"{folder}/{name}", "wb") as file:
                     file.write(data)

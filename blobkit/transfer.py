@@ -9,7 +9,6 @@ from typing import TypeVar
 from blobkit.errors import BlobStoreError, Corrupt, HalfStored, NotFound, ReadFailed, StorageFailed
 from blobkit.hashing.digests import ALL_RECIPES
 from blobkit.hashing.payload import Opener
-from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
 from blobkit.scan.engine import Job, Part, scan
 from blobkit.scan.plan import Plan
@@ -22,6 +21,7 @@ from blobkit.store.writer import Writer, Written
 _Result = TypeVar("_Result")
 _SYNC_EVERY = 4096
 _BATCH = 32
+_RARE = 8
 
 
 class Transfer:
@@ -31,7 +31,8 @@ class Transfer:
         self.destination, self.writer = destination, writer
         self.fault: StorageFailed | None = None
         self._stopped = Event()
-        self._recipes: frozenset[Recipe] = frozenset()
+        self._proven = {True: 0, False: 0}
+        """How many ids were of text, and how many of bytes."""
 
     @contextmanager
     def scan(self, source: BlobStore, job: Job[_Result], plan: Plan) -> Iterator[Iterator[Part[_Result]]]:
@@ -71,12 +72,14 @@ class Transfer:
         return self._stopped.is_set()
 
     def put(self, opened: Opener, blob_id: BlobId) -> Written:
-        """It hashes only as the blobs have needed so far, which in most stores is one way."""
+        """It hashes as the blobs so far have needed, which is mostly one way. A rare other blob is read twice."""
+        rare = sum(self._proven.values()) // _RARE
+        usual = [recipe for recipe in ALL_RECIPES if self._proven[recipe.hashes_text] > rare]
         try:
-            written = self.writer.put_copy(blob_id, opened, self._recipes or ALL_RECIPES)
+            written = self.writer.put_copy(blob_id, opened, usual or ALL_RECIPES)
         except Corrupt:
             written = self.writer.put_copy(blob_id, opened)
-        self._recipes |= {recipe for recipe in Recipe if recipe.hashes_text == written.proof.recipe.hashes_text}
+        self._proven[written.proof.recipe.hashes_text] += 1
         return written
 
     def copy(self, source: BlobStore, opened: Opener, blob_id: BlobId) -> Written | Problem:

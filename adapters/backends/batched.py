@@ -3,6 +3,7 @@
 A commit shows only at the next `sync`, which makes the bytes durable before it gives them their key.
 """
 
+import errno
 import os
 import threading
 from collections import deque
@@ -16,7 +17,7 @@ from blobkit.adapters.backends.local import LocalBackend
 from blobkit.adapters.disk import make_inner_folder, opened, own_like, start_writing_out, sync_file
 from blobkit.adapters.scratch import scratch_in
 from blobkit.scan.pools import WRITING_THREADS, thread_pool
-from blobkit.store.backend import Staged
+from blobkit.store.backend import Reader, Staged
 
 
 class _Waiting:
@@ -37,6 +38,12 @@ class _Batched(LocalBackend):
         super().__init__(root, fence=nullcontext)
         self._waiting, self._numbers = waiting, count()
         self._queue, self._syncing = deque[tuple[str, str]](), threading.Lock()
+
+    def open(self, key: str) -> Reader:
+        """Most keys are new. Why one is absent does not matter here, as writing it would fail for the same reason."""
+        if not os.path.lexists(path := f"{self.location}/{key}"):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+        return super().open(key)
 
     @contextmanager
     def stage(self, label: str = "") -> Iterator[Staged]:

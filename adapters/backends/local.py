@@ -23,7 +23,7 @@ from blobkit.adapters.disk import (
     sync_folder,
 )
 from blobkit.hashing.payload import read_chunks
-from blobkit.store.backend import HEAD, PRIVATE, PUBLIC, WHOLE, Backend, NotAFile, Skimmed, Staged, copy_into
+from blobkit.store.backend import HEAD, PRIVATE, PUBLIC, WHOLE, Backend, NotAFile, Reader, Skimmed, Staged, copy_into
 
 _READ = os.O_RDONLY | os.O_NONBLOCK  # Opening a FIFO must not wait for a writer.
 _LISTED_AT_ONCE = 200_000
@@ -142,7 +142,7 @@ class LocalBackend(Backend):
             os.umask(umask := os.umask(0o077))
             self._at_most = permissions & ~umask | PRIVATE
 
-    def open(self, key: str) -> _Reader:
+    def open(self, key: str) -> Reader:
         path = f"{self.location}/{key}"
         try:
             return _Reader(os.open(path, _READ), path)
