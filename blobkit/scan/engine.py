@@ -62,7 +62,7 @@ class _Listing:
         self._pages = chain(first, pages)
         self._first = [digest for page in first for digest in page.digests]
         probes = self._first[:_PROBES] if store.concurrency == 1 else []
-        self.sizes = [_size(store, digest) for digest in probes]
+        self.sizes = [probed_size(store, digest) for digest in probes]
         self.weight = _OPENING + sum(self.sizes) // max(len(probes), 1)
         self.fills_lanes = _LANES * max(self.sizes, default=0) // self.weight
         """The number of blobs that keeps every lane busy for as long as the largest takes."""
@@ -102,7 +102,8 @@ class _Listing:
         yield batch
 
 
-def _size(store: BlobStore, digest: str) -> int:
+def probed_size(store: BlobStore, digest: str) -> int:
+    """A blob's stored length, from its first bytes. It is 0 where that takes more."""
     with suppress(OSError):
         if found := store.slice(digest):
             found.close()
@@ -112,7 +113,7 @@ def _size(store: BlobStore, digest: str) -> int:
 
 def _timed_size(store: BlobStore, digest: str) -> tuple[int, float]:
     start = perf_counter()
-    return _size(store, digest), perf_counter() - start
+    return probed_size(store, digest), perf_counter() - start
 
 
 def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Generator[Part[Result], None, None]:

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -146,17 +146,26 @@ def test_every_member_resumes_from_each_snapshot_of_a_running_gateway(tmp_path, 
         tally[f"{product}: snapshots resumed"] += 1
 
 
-def test_no_member_resumes_without_its_keys_and_blobkit_says_so(tmp_path):
-    (folder := tmp_path / "state").mkdir()
-    with gateway("meta", folder, MEMBERS[:1]) as running:
-        running.call("send", identity=MEMBERS[0], content=photo(0))
+@pytest.mark.parametrize(
+    ("product", "is_killed", "resumes"), [("meta", False, False), ("mobkit", True, False), ("mobkit", False, True)]
+)
+def test_keys_are_missed_exactly_where_a_member_does_not_resume_without_them(tmp_path, product, is_killed, resumes):
+    def turn(number):
+        running.call("send", identity=MEMBERS[0], content=photo(number))
         session_id = running.call("status_identity", identity=MEMBERS[0])["session_id"]
-        eventually(lambda: is_answered(messages(folder, session_id), 0))
+        eventually(lambda: is_answered(messages(folder, session_id), number))
+
+    (folder := tmp_path / "state").mkdir()
+    with suppress(InterruptedError), gateway(product, folder, MEMBERS[:1]) as running:
+        turn(0)
+        if is_killed:
+            raise InterruptedError("with no clean shutdown")
     shutil.rmtree(home := Path(f"{folder}-home"))
-    assert "member-keys-missing" in [each["code"] for each in blobkit(home, "doctor", folder)["findings"]]
-    blobkit(home, "backup", folder, tmp_path / "repository", status=3)
-    with pytest.raises(AssertionError, match="MemberRestoreFailed"), gateway("meta", folder, MEMBERS[:1]) as running:
-        running.call("send", identity=MEMBERS[0], content=photo(1))
+    assert ("member-keys-missing" in repr(blobkit(home, "doctor", folder)["findings"])) != resumes
+    blobkit(home, "backup", folder, tmp_path / "repository", status=0 if resumes else 3)
+    outcome = nullcontext() if resumes else pytest.raises(AssertionError, match="endpoint")
+    with outcome, gateway(product, folder, MEMBERS[:1]) as running:
+        turn(1)
 
 
 @pytest.mark.meta

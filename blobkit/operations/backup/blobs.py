@@ -4,13 +4,15 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 
 from blobkit.errors import ReadFailed
 from blobkit.hashing.media import canonical_media_type
 from blobkit.hashing.payload import Payload
 from blobkit.ids import BlobId, is_blob_id
+from blobkit.scan.engine import probed_size
 from blobkit.scan.plan import Plan
-from blobkit.scan.pools import WRITING_THREADS, usable_cpus
+from blobkit.scan.pools import WRITING_THREADS, thread_pool, usable_cpus
 from blobkit.scan.problems import Problem, settle
 from blobkit.scan.verdicts import Status
 from blobkit.snapshots.repository import SNAPSHOT_FAULTS, Repository
@@ -18,6 +20,10 @@ from blobkit.store.base import BlobStore
 from blobkit.store.listing import Stray, unlisted
 from blobkit.store.writer import Written
 from blobkit.transfer import transfer_to
+
+_BYTES_IN_FLIGHT = 24 << 20
+"""A blob may be in memory four times: as it was read, parsed, spooled and sent."""
+_SAMPLE, _FEWEST_WORKERS = 24, 2
 
 
 @dataclass
@@ -35,9 +41,9 @@ def send(source: BlobStore, destination: BlobStore, digests: Collection[str], pl
     sent = Sent()
     if not digests:
         return sent
-    plan = replace(plan, ids=list(map(BlobId.of, digests)))
-    if not plan.workers and source.concurrency == destination.concurrency == 1:
-        plan = replace(plan, workers=min(usable_cpus() + 1, WRITING_THREADS))  # None waits for a sync or a server.
+    plan = replace(
+        plan, ids=list(map(BlobId.of, digests)), workers=plan.workers or _workers(source, destination, digests)
+    )
     with transfer_to(destination) as transfer:
 
         def copy(blob_id: BlobId) -> Written | Problem:
@@ -55,6 +61,18 @@ def send(source: BlobStore, destination: BlobStore, digests: Collection[str], pl
     if transfer.fault:
         raise transfer.fault
     return sent
+
+
+def _workers(source: BlobStore, destination: BlobStore, digests: Collection[str]) -> int:
+    """On disks none waits for a sync, so few are needed. A sample shows how many the memory has room for."""
+    most = max(source.concurrency, destination.concurrency)
+    if most == 1:
+        most = min(usable_cpus() + 1, WRITING_THREADS)
+    if len(digests) <= _FEWEST_WORKERS:
+        return _FEWEST_WORKERS
+    with thread_pool(source.concurrency) as threads:
+        largest = max(threads.map(partial(probed_size, source), islice(digests, _SAMPLE)))
+    return max(_FEWEST_WORKERS, min(most, _BYTES_IN_FLIGHT // max(largest, 1)))
 
 
 @contextmanager
