@@ -149,8 +149,8 @@ def _store_and_repository(
         if url_scheme(name):
             try:
                 return open_url(name, layout, endpoint_url), None
-            except BadTarget:
-                if not (repository := repository_at(name, endpoint_url)):
+            except BadTarget as error:
+                if isinstance(error.__cause__, OSError) or not (repository := repository_at(name, endpoint_url)):
                     raise
         elif not (repository := repository_at(str(path := _absolute(name)))):
             return _store_at(path, layout), None

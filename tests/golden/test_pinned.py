@@ -12,9 +12,11 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from support import EXPECTED, flip
+from support.backups import KEYS, plant_keys
 
 from blobkit.cli.main import main
 
+pytest_plugins = ["support.backups"]
 PINNED = Path(__file__).with_name("pinned")
 COMMANDS = [
     "verify {target}",
@@ -65,7 +67,8 @@ def payload_file(folder, blob_id):
 
 @pytest.mark.parametrize("state", ["sound", "damaged"])
 @pytest.mark.parametrize("name", EXPECTED)
-def test_each_command_prints_what_is_pinned(written, tmp_path, monkeypatch, name, state):
+def test_each_command_prints_what_is_pinned(written, home, tmp_path, monkeypatch, name, state):
+    plant_keys(home / KEYS, EXPECTED[name])
     monkeypatch.chdir(tmp_path)
     folder = written(name)
     session, facts = next(iter(EXPECTED[name].items()))

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import pytest
 from gateways import eventually, gateway
-from support import b64, content_id, image
+from support import b64, image
 from support.realms import held
 from upstream import Sessions
 
@@ -56,7 +56,7 @@ def messages(folder, session_id):
 
 def is_answered(said, number):
     """Whether the model has answered the message with this photo."""
-    asked = (at for at, message in enumerate(said) if content_id(image(number, 20_000)) in repr(message))
+    asked = (at for at, message in enumerate(said) if f"Photo {number}." in repr(message))
     return any(message["role"] == "block_assistant" for message in said[next(asked, len(said)) :])
 
 
@@ -104,7 +104,7 @@ def restored(home, folder, repository, taken):
         for session_id, said in found.items():
             assert said == final[session_id][: len(said)]
             assert all(is_answered(said, number) for number in answered[session_id])
-            assert all(blobs[content_id(data := image(number, 20_000))][1] == data for number in answered[session_id])
+            assert all(("image/png", image(number, 20_000)) in blobs.values() for number in answered[session_id])
         yield found
 
 

@@ -128,8 +128,9 @@ def test_an_event_log_ends_at_its_last_whole_row(cli, written, home, tmp_path):
 
 def test_an_index_names_the_blobs_and_the_records_of_erasure_without_a_key(cli, state, age_key, tmp_path):
     (state / "blobkit-erased").mkdir()
-    for name in (f"{'ab' * 32}.json", "notes.json"):
-        (state / "blobkit-erased" / name).write_text("{}")
+    tombstone = {"blobkit_tombstone_version": 1, "blob_id": f"sha256:{'ab' * 32}", "created_at": "2027-01-01T00:00:00Z"}
+    for name in (f"{'ab' * 32}.json", "notes.txt"):
+        (state / "blobkit-erased" / name).write_text(json.dumps(tombstone))
     name = cli("backup", state, "repo", "--encrypt-to", age_key, "--json").json["snapshot"]
     head, ids = index_of(tmp_path / "repo", name)
     assert (head["format"], head["erased"], ids) == (1, [f"{'ab' * 32}.json"], sorted(held(state / "blobs")))

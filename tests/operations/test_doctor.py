@@ -57,6 +57,7 @@ def test_text_groups_by_cause_says_who_can_be_forked_and_ends_with_a_command(cli
     assert [line.strip() for line in lines if "[" in line and line.startswith("  w")] == [
         "warning [legacy-blob-reference] 6",
         "warning [unforkable-image] 2",
+        "warning [member-keys-missing] 1",
     ]
     verdicts = "\n".join(lines).split("Cannot be forked")[1]
     order = ["agent:carol", "agent:dave", "only on an attesting", "agent:alice", "agent:bob", "as it is", "agent:erin"]
@@ -86,7 +87,7 @@ def test_a_destroyed_and_a_missing_image_are_errors_with_their_sessions_and_plac
     ]
     assert forks(result)[alice] == forks(result)[erin] == "no"
     quick = cli("doctor", folder, "--json", "--quick", status=1)
-    assert problems(quick, "session_id") == [("dangling-blob-reference", erin)]
+    assert problems(quick, "session_id") == [("dangling-blob-reference", erin), ("member-keys-missing", None)]
     assert (quick.json["quick"], forks(quick)[alice], forks(quick)[erin]) == (True, "unknown", "no")
     assert "no blob was hashed" in cli("doctor", folder, "--quick", status=1).stdout
 
