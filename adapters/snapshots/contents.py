@@ -32,7 +32,7 @@ _TRANSIENT = re.compile(
     re.DOTALL,
 )
 _TRANSIENT_FOLDERS = ("leases", "hosting", "delivery", "tool_process_custody")
-_OWN_FILES = (
+_OWN_FILES: tuple[str | Path, ...] = (
     REALM_MANIFEST,
     "config.toml",
     "config_state.json",
@@ -82,7 +82,8 @@ class Contents:
         self._home, self._outside = home, [path for path in included if not path.is_relative_to(real)]
         self._inside = [home.path / path.relative_to(real) for path in included if path.is_relative_to(real)]
         realms = [home.path, *(home.path / name for name in SMALL_REALMS if isinstance(home, MetaFolder))]
-        self._own = {realm / name for realm in realms for name in ("", *home.inner_folders, *_OWN_FILES)}
+        self._own = {realm / name for realm in realms for name in ("", *home.inner_folders)}
+        self._own.update(realm / name for realm in realms for name in _OWN_FILES)
         self._own.update(home.path / name for name in META_MEMORY)
         self._passed = {str(home.blobs), *(str(realm / name) for realm in realms for name in _TRANSIENT_FOLDERS)}
 

@@ -26,7 +26,7 @@ import blobkit
 from blobkit.snapshots import repository as repositories
 
 pytest_plugins = ["support.backups"]
-COMMAND = sys.executable, "-m", "blobkit"
+COMMAND = sys.executable, "-P", "-m", "blobkit"
 BLOB_FILE = re.compile(r"blobs/(objects|meta)/.*")
 ONE = blobkit.Plan(workers=1)
 

@@ -31,7 +31,7 @@ MEMBERS = ["agent:alice", "agent:bob", "agent:carol"]
 def blobkit(home, *arguments, status=0):
     """A process of its own, with the runtime's home folder."""
     environment = {name: value for name, value in os.environ.items() if name != "XDG_STATE_HOME"} | {"HOME": str(home)}
-    line = [sys.executable, "-m", "blobkit", *map(str, arguments), "--json"]
+    line = [sys.executable, "-P", "-m", "blobkit", *map(str, arguments), "--json"]
     done = subprocess.run(line, env=environment, capture_output=True, text=True)
     assert done.returncode == status, done.stdout + done.stderr
     return json.loads(done.stdout)
