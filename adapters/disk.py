@@ -16,7 +16,7 @@ from typing import IO
 
 from blobkit.errors import Refused
 from blobkit.hashing.files import StrPath
-from blobkit.store.backend import PRIVATE, PUBLIC
+from blobkit.store.backend import PRIVATE, PUBLIC, Usage
 
 _UNSUPPORTED = {errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.ENOTTY}
 _SHARED_BY_ALL = stat.S_ISVTX | stat.S_IWOTH
@@ -38,6 +38,12 @@ def status_of(path: StrPath) -> os.stat_result | None:
     except (FileNotFoundError, NotADirectoryError):
         refuse_broken_link(path)
         return None
+
+
+def usage_of(status: os.stat_result) -> Usage:
+    """As du(1) counts. What a link leads to has another name."""
+    names = 2 if stat.S_ISLNK(status.st_mode) else status.st_nlink
+    return Usage(status.st_dev << 64 | status.st_ino, status.st_blocks * 512, status.st_mtime, names)
 
 
 def is_folder(path: StrPath) -> bool:
@@ -200,6 +206,14 @@ def replacing(path: StrPath, at_most: int = PUBLIC) -> Iterator[IO[bytes]]:
             error.filename = os.fspath(path)
         raise
     sync_folder(folder)
+
+
+def add_file(path: Path, contents: bytes) -> None:
+    """Write a small file into a deployment, durably, owned and open like its folder."""
+    make_inner_folder(path.parent)
+    with replacing(path) as file:
+        own_like(path.parent, file.fileno())
+        file.write(contents)
 
 
 def require_space(needs: Mapping[str, int]) -> None:

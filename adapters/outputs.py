@@ -18,8 +18,8 @@ from blobkit.adapters.search import is_store
 from blobkit.deployment import Deployment
 from blobkit.errors import BadInput
 from blobkit.hashing.files import StrPath
+from blobkit.ids import BLOB_FILE
 
-_BLOB_FILE = re.compile(r"[0-9a-f]{64}\.(bin|json)")
 _SQLITE_FILE = re.compile(rb"SQLite format 3\0|\x37\x7f\x06[\x82\x83]")  # A database, or its WAL.
 
 
@@ -74,7 +74,7 @@ def _owners(
 
 def _is_stores(path: Path, depth: int) -> bool:
     """A store may share its folder with other files."""
-    return bool(_BLOB_FILE.match(path.name)) or (depth == 1 and len(path.parent.name) == 2)
+    return bool(BLOB_FILE.match(path.name)) or (depth == 1 and len(path.parent.name) == 2)
 
 
 def _reaches(deployment: Deployment, real: Path, status: os.stat_result) -> bool:

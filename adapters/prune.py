@@ -1,6 +1,7 @@
 """`prune`: finding maintenance artifacts where rkat and Meta look for them, and what each one holds."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -11,10 +12,12 @@ from blobkit.adapters.backends import url_scheme
 from blobkit.adapters.disk import is_file, is_folder, names_in, walk
 from blobkit.adapters.home import artifacts
 from blobkit.adapters.home.layout import (
+    BACKUPS,
     FIRST_BOOT,
     SESSION_DATABASES,
     SQLITE_SIBLINGS,
     UPGRADE_JOURNAL,
+    HomeFolder,
     MetaFolder,
     home_at,
 )
@@ -32,13 +35,18 @@ from blobkit.adapters.targets import (
 )
 from blobkit.artifacts import ArtifactKind, ArtifactName, is_artifact
 from blobkit.deployment import Deployment, DeploymentKind, Omission, Targets
-from blobkit.errors import BadInput, BadTarget, Incomplete, describe, file_faults
+from blobkit.errors import BadInput, BadTarget, BlobkitError, Incomplete, describe, file_faults
 from blobkit.hashing.files import StrPath
 from blobkit.hashing.media import UNKNOWN, sniff_media_type
+from blobkit.ids import BlobId
 from blobkit.operations import prune as operation
 from blobkit.operations.advice import flags
 from blobkit.operations.prune import DEFAULT_AGE_DAYS, PruneReport, Pruning
 from blobkit.reports import Mode
+from blobkit.scan.verdicts import Status, verify_one
+from blobkit.sessions.source import Tombstone
+from blobkit.sessions.writer import RUN_NAME, started
+from blobkit.store.listing import StrayKind
 
 _HEAD = 8192
 _SQLITE = b"SQLite format 3\0"
@@ -50,12 +58,14 @@ def prune(
     *,
     older_than_days: int = DEFAULT_AGE_DAYS,
     discard: Sequence[StrPath] = (),
+    own: bool = False,
     apply: bool = False,
     **where: Unpack[Where],
 ) -> PruneReport:
     """List the artifacts under the targets, and with `apply` delete those that are old and hold no only copy.
 
-    `discard` names artifacts whose sessions may be lost. Raises BadTarget before anything is deleted.
+    `discard` names artifacts whose sessions may be lost. With `own`, blobkit's old runs and the damaged files that it
+    set aside count too. Raises BadTarget before anything is deleted.
     """
     realm = where.pop("realm", None)
     found = _open(targets, where)
@@ -73,8 +83,10 @@ def prune(
             candidates += (
                 each for folder in home.database_folders() for each in _artifacts(folder, owner, links, report)
             )
+            if own:
+                candidates += _own_artifacts(home, owner, links, report)
     given_up = [_candidate_at(path, candidates) for path in ([discard] if isinstance(discard, str) else discard)]
-    return operation.prune(candidates, Pruning(found, older_than_days, given_up, apply), report)
+    return operation.prune(candidates, Pruning(found, older_than_days, given_up, own, apply), report)
 
 
 def _open(targets: AnyTargets, where: Where) -> Targets:
@@ -192,6 +204,52 @@ class _Artifact:
         artifacts.remove(self.file)
         for suffix in SQLITE_SIBLINGS:
             Path(self.path + suffix).unlink(missing_ok=True)
+
+
+class _Run(_Artifact):
+    """The backups and the journal of one run of `migrate`."""
+
+    def is_orphan(self) -> bool:
+        return False
+
+
+class _Leftover(_Artifact):
+    """A damaged file that was set aside in a store, or a write that never ended."""
+
+    def needed_for(self) -> str | None:
+        assert self.owner, "it lies in a deployment's store"
+        if not (named := re.match("[0-9a-f]{64}", self.file.name)):
+            return None
+        sessions, blob_id = self.owner.sessions, BlobId.of(named[0])
+        if verify_one(self.owner.store, named[0]).status is Status.OK:
+            return None
+        if sessions and any(isinstance(each, Tombstone) and each.blob_id == blob_id for each in sessions.tombstones()):
+            return None
+        return f"it may be all that is left of {blob_id}"
+
+    def contents(self) -> list[Deployment]:
+        return []
+
+    def is_orphan(self) -> bool:
+        return False
+
+
+def _own_artifacts(home: HomeFolder, owner: Deployment, links: _Links, report: PruneReport) -> Iterator[_Artifact]:
+    """Nothing is deleted through a link."""
+    try:
+        if not os.path.islink(home.path / BACKUPS):
+            for run in filter(RUN_NAME.fullmatch, names_in(home.path / BACKUPS)):
+                name = ArtifactName(ArtifactKind.BACKUP, run, int(started(run)))
+                yield _Run(home.path / BACKUPS / run, name, owner, links)
+        for stray in owner.store.strays():
+            path = Path(owner.store.location, stray.key)
+            is_plain = path.is_absolute() and not any(map(os.path.islink, (path, *path.parents[:2]))) and is_file(path)
+            if stray.kind is StrayKind.LEFTOVER and is_plain:
+                made = ArtifactName.parse(path.name)  # blobkit counts that time in nanoseconds.
+                name = ArtifactName(ArtifactKind.QUARANTINE, path.name, made.made // 10**9 if made else 0)
+                yield _Leftover(path, name, owner, links)
+    except (BlobkitError, OSError) as error:
+        report.errors.append(describe(error))
 
 
 def _database(path: Path) -> Deployment:

@@ -49,7 +49,7 @@ def restore(
     """
     opened = open_repository(repository, endpoint_url)
     path = _destination(folder, opened)
-    choice = choose(_snapshots(opened), snapshot)
+    choice = choose(snapshots := _snapshots(opened), snapshot)
     identities = [] if identity is None else read_identities(identity)
     for each in choice.places.values():
         if each.archive.recipients and not identities:
@@ -71,6 +71,7 @@ def restore(
         }
         for part in parts.values():
             part.unpack(opened, identities, plan, skip_damaged_blobs)
+            part.erase_again(snapshots.values(), plan)
         for part in parts.values():  # Keys go outside the folder, so they wait until all else is proven.
             report.add(part.complete(key_folder, plan))
         new.add({place: part.home.path for place, part in parts.items()})

@@ -18,6 +18,7 @@ from blobkit.adapters.home.layout import (
     SMALL_REALMS,
     HomeFolder,
     MetaFolder,
+    erased_ids,
     home_at,
     home_if_readable,
 )
@@ -251,7 +252,9 @@ def _store_at(path: Path, layout: str | None) -> BlobStore:
 
 def _own_store(home: HomeFolder, layout: str | None = None, path: Path | None = None) -> KeyedStore:
     backend = LocalBackend(str(path or home.blobs), fence=partial(blob_fence, home))
-    return layout_store(backend, layout, home.blob_layout)
+    store = layout_store(backend, layout, home.blob_layout)
+    store.read_erased = partial(erased_ids, home.path)
+    return store
 
 
 def _bare_store(name: str, blobs: str | None, endpoint_url: str | None) -> Deployment:
@@ -270,6 +273,8 @@ def deployment_in(home: HomeFolder, blobs: str | None = None, endpoint_url: str 
     if blobs and not url_scheme(blobs) and not status_of(blobs):
         raise BadTarget(f"{blobs}: No such file or directory")
     store = open_store(blobs, endpoint_url=endpoint_url).modelled_on(home.blob_layout, PUBLIC) if blobs else own
+    if isinstance(store, KeyedStore):
+        store.read_erased = own.read_erased
     return Deployment(
         location=str(home.path),
         kind=home.kind,

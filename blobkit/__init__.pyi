@@ -9,6 +9,7 @@ from .adapters.blobs import (
 )
 from .adapters.copy import copy_store as copy_store
 from .adapters.cure import migrate as migrate
+from .adapters.erasure import erase as erase, where as where
 from .adapters.explain import compare as compare, explain as explain
 from .adapters.forks import hydrate as hydrate, preflight as preflight
 from .adapters.inspection import doctor as doctor
@@ -20,6 +21,7 @@ from .adapters.manifests import (
 from .adapters.prune import prune as prune
 from .adapters.repair_sources import repair as repair
 from .adapters.restore import list_snapshots as list_snapshots, restore as restore
+from .adapters.space import du as du, gc as gc
 from .adapters.targets import (
     open_deployment as open_deployment,
     open_deployments as open_deployments,
@@ -74,6 +76,8 @@ from .operations.backup.report import BackupReport as BackupReport
 from .operations.compare import Comparison as Comparison
 from .operations.copy import CopyReport as CopyReport
 from .operations.doctor import DoctorReport as DoctorReport, Finding as Finding
+from .operations.erasure.erase import EraseReport as EraseReport
+from .operations.erasure.where import WhereReport as WhereReport
 from .operations.explain import Explanation as Explanation
 from .operations.hydrate import HydrationReport as HydrationReport
 from .operations.identify import identify as identify
@@ -89,6 +93,8 @@ from .operations.prune import PruneReport as PruneReport
 from .operations.repair import RepairReport as RepairReport
 from .operations.restore import RestoreReport as RestoreReport
 from .operations.snapshots import SnapshotsReport as SnapshotsReport
+from .operations.space.du import DuReport as DuReport
+from .operations.space.gc import GcReport as GcReport
 from .operations.verify import VerifyReport as VerifyReport
 from .reports import Report as Report
 from .scan.plan import Plan as Plan

@@ -1,13 +1,16 @@
 """The home port: the folder that holds a deployment's own files, and plain records of what is in it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
-from blobkit.copies import Find
+from blobkit.contents import Content, FileClass
+from blobkit.copies import Find, Place
+from blobkit.ids import BlobId
 from blobkit.sessions.source import Unread
+from blobkit.store.backend import Usage
 
 LEASE_SECONDS = 30
 
@@ -165,6 +168,32 @@ class Home(Protocol):
 
     def generation(self) -> Generation | None:
         """None for a realm. Raises Refused if a database cannot be read."""
+
+    def keeps_sessions(self) -> bool:
+        """Whether its sessions are here, and not with a provider, in memory or nowhere."""
+
+    def everything(self, longest: int) -> Iterator[Content]:
+        """All outside its own blobs, with its archives. What is up to `longest` bytes long lies whole in one batch."""
+
+    def files(self) -> Iterator[tuple[FileClass, Usage]]:
+        """Each file and folder that is no blob of its own, with its archives. Raises OSError."""
+
+    def conversions(self) -> list[tuple[BlobId, BlobId]]:
+        """Each image that was encoded anew, and the one that it became."""
+
+    def record_conversion(self, old: BlobId, new: BlobId) -> None: ...
+
+    def why_fixed(self, place: Place) -> str | None:
+        """None for a place that `scrub` can change."""
+
+    def compaction_size(self) -> int:
+        """The free space that `scrub` needs."""
+
+    def scrub(self, places: Sequence[Place], change: Callable[[bytes], bytes]) -> None:
+        """Change each record, delete each leftover file, and leave no old page in any database."""
+
+    def with_remnants(self, samples: Sequence[bytes]) -> list[str]:
+        """The databases that `scrub` never changes, and whose files have one of these."""
 
     def digests(self) -> RealmDigests:
         """It raises nothing: what cannot be read is `unknown`, with an error."""

@@ -8,6 +8,8 @@ from blobkit.errors import BadInput, InvalidId
 SCHEME = "sha256:"
 MIN_PREFIX = 8
 
+BLOB_FILE = re.compile(r"[0-9a-f]{64}\.(bin|json)")
+"""The name of a store's own file, in either layout."""
 _ID = re.compile(r"sha256:[0-9a-f]{64}")
 _PASTED = re.compile(
     r"""(?: (?:blob:)? sha256: | .* /blobs/ sha256 (?: : | %3a) | .* [/\\] )?

@@ -31,6 +31,7 @@ def or_standard_input(name: str) -> str | IO[bytes]:
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 apply = click.option("--apply", is_flag=True, help="Make the changes. Without it, this is a dry run.")
+show_all = click.option("--all", "show_all", is_flag=True, help="Print everything, and cut no list short.")
 endpoint_url = click.option("--endpoint-url", metavar="URL", help="The S3 server, if it is not AWS.")
 workers = click.option("--workers", type=click.IntRange(1, 1024), help="How many workers. Default: every usable CPU.")
 layout = click.option("--layout", type=click.Choice(["meerkat", "meta"]), help="The layout of a new store.")

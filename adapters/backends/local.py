@@ -5,11 +5,13 @@ partial object, and a name never outlives its contents in a power cut.
 """
 
 import errno
+import fcntl
 import os
 import stat
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from itertools import islice
 
 from blobkit.adapters.disk import (
@@ -21,40 +23,54 @@ from blobkit.adapters.disk import (
     refuse_broken_link,
     sync_file,
     sync_folder,
+    usage_of,
 )
 from blobkit.hashing.payload import read_chunks
-from blobkit.store.backend import HEAD, PRIVATE, PUBLIC, WHOLE, Backend, NotAFile, Reader, Skimmed, Staged, copy_into
+from blobkit.store.backend import (
+    HEAD,
+    PRIVATE,
+    PUBLIC,
+    WHOLE,
+    Backend,
+    NotAFile,
+    Reader,
+    Skimmed,
+    Staged,
+    Usage,
+    copy_into,
+)
 
 _READ = os.O_RDONLY | os.O_NONBLOCK  # Opening a FIFO must not wait for a writer.
 _LISTED_AT_ONCE = 200_000
+_FICLONE = 0x40049409
 
 
 class _Reader:
-    __slots__ = ("_descriptor", "modified", "size")
+    __slots__ = ("descriptor", "modified", "path", "size")
 
     def __init__(self, descriptor: int, path: str) -> None:
-        self._descriptor = descriptor
-        status = os.fstat(self._descriptor)
+        self.descriptor, self.path = descriptor, path
+        status = os.fstat(self.descriptor)
         if not stat.S_ISREG(status.st_mode):
             self.close()
             raise NotAFile(path)
         self.size, self.modified = status.st_size, status.st_mtime
 
     def read(self, count: int) -> bytes:
-        return os.read(self._descriptor, count)
+        return os.read(self.descriptor, count)
 
     def readinto(self, buffer: memoryview) -> int:
-        return os.readv(self._descriptor, [buffer])
+        return os.readv(self.descriptor, [buffer])
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        os.close(self.descriptor)
 
 
 class _Staged:
     """A temporary file in `folder`. It becomes an object of the store at `root`, and is owned like that."""
 
     def __init__(self, root: str, folder: str, label: str, at_most: int) -> None:
-        self._root, self._at_most = root, at_most
+        self._root, self._at_most, self._is_link = root, at_most, False
         self._path: str | None = f"{folder}/{label}{os.urandom(16).hex()}.tmp"
         self._file = open(self._path, "x+b", 64 << 10, opener=_open_private)  # noqa: SIM115
         self.write = self._file.write
@@ -62,10 +78,26 @@ class _Staged:
     def __enter__(self) -> "_Staged":
         return self
 
+    def take(self, original: _Reader) -> bool:
+        """Get an open file's bytes by a reflink, which damage to one name spares, or else by a hard link."""
+        assert self._path, "a staged file is committed once"
+        with suppress(OSError):
+            if sys.platform == "linux":
+                fcntl.ioctl(self._file.fileno(), _FICLONE, original.descriptor)
+                return True
+        with suppress(OSError):
+            self._file.close()
+            os.unlink(self._path)
+            os.link(original.path, self._path)
+            self._file, self._is_link = open(self._path, "rb"), True  # noqa: SIM115
+            return os.path.samestat(os.lstat(self._path), os.fstat(original.descriptor))
+        return False
+
     def commit(self, key: str) -> None:
         assert self._path, "a staged file is committed once"
         self._file.flush()
-        own_like(self._root, self._file.fileno(), at_most=self._at_most)
+        if not self._is_link:
+            own_like(self._root, self._file.fileno(), at_most=self._at_most)
         sync_file(self._file.fileno())
         target = f"{self._root}/{key}"
         try:
@@ -79,7 +111,8 @@ class _Staged:
                 raise
             self._commit_from(os.path.dirname(target), key)
         else:
-            self._path = None
+            if not self._is_link:  # Renaming onto another name of the same file leaves both.
+                self._path = None
 
     def _commit_from(self, folder: str, key: str) -> None:
         """The key's folder is on another file system, so the bytes are staged again there."""
@@ -120,6 +153,8 @@ def _grouped_names(folder: str) -> Iterator[list[str]]:
 
 class LocalBackend(Backend):
     """`fence` is held around changes. Only a deployment's own folder has one, and only that is empty when absent."""
+
+    can_share = True
 
     def __init__(self, root: str, *, fence: Callable[[], AbstractContextManager[None]] | None = None) -> None:
         self.location = os.path.abspath(root)
@@ -162,7 +197,7 @@ class LocalBackend(Backend):
             if len(data) <= WHOLE:
                 return data, None
             os.lseek(descriptor, HEAD, os.SEEK_SET)
-            return data[:HEAD], _Reader(os.dup(descriptor), key)
+            return data[:HEAD], _Reader(os.dup(descriptor), f"{self.location}/{key}")
         finally:
             os.close(descriptor)
 
@@ -187,6 +222,21 @@ class LocalBackend(Backend):
                 return _Staged(self.location, self.location, label, self._at_most)
         self._prepare()
         return _Staged(self.location, self.location, label, self._at_most)
+
+    def share(self, original: Reader) -> _Staged | None:
+        if not isinstance(original, _Reader):
+            return None
+        if not self._is_prepared:
+            self._prepare()
+        with ExitStack() as stack:
+            staged = stack.enter_context(_Staged(self.location, self.location, "", self._at_most))
+            if not staged.take(original):
+                return None
+            stack.pop_all()
+        return staged
+
+    def usage(self, key: str) -> Usage:
+        return usage_of(os.lstat(f"{self.location}/{key}"))
 
     def _prepare(self) -> None:
         """Create the store, or close the empty folder that is to become one, as later writers will follow it."""

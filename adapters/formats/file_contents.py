@@ -23,7 +23,7 @@ from blobkit.transcript.document import SIZE_LIMIT, parse
 
 NESTING_LIMIT = 3
 """Of archives in archives."""
-_HEAD = 8192
+HEAD = 8192
 _MIRROR, _MIRROR_ROW = "blobs.jsonl", b'{"blob_id"'
 _SQLITE, _WAL = b"SQLite format 3\0", (b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83")
 _DATABASE_BACKUP = re.compile(r".*\.(sqlite3?|db)\.(backup|pre-.*)")
@@ -62,7 +62,7 @@ class File:
 def in_file(file: File, budget: Budget | None = None) -> Iterator[Find]:
     """Its contents decide what a file is. Raises OSError if it cannot be read."""
     with file.open() as stream:
-        head = stream.read(_HEAD)
+        head = stream.read(HEAD)
     place, text = file.place, head.removeprefix(codecs.BOM_UTF8).lstrip()
     digest = _DIGEST.search(file.name.lower())
     named = SCHEME + digest[0] if digest else None
@@ -71,9 +71,7 @@ def in_file(file: File, budget: Budget | None = None) -> Iterator[Find]:
         yield from _in_archive(file, budget or Budget.for_size(file.size))
         if file.size <= SIZE_LIMIT:
             yield itself
-    elif head.startswith(_WAL):
-        yield Unread(str(place), "a WAL is read only on a disk, beside its database")
-    elif head.startswith(_SQLITE) or (_DATABASE_BACKUP.fullmatch(file.name) and b"\0" in head):
+    elif is_database_file(file.name, head):
         if file.data is None:
             yield from in_database(Path(place.path), is_live=False)
         else:
@@ -86,10 +84,23 @@ def in_file(file: File, budget: Budget | None = None) -> Iterator[Find]:
             yield from _in_json(file, named)
         elif DATA_URL.match(text):
             yield Candidate(Origin.FILE, place, partial(file.read_by, _data_url), typed=False)
-        elif _SEALED.match(head):
-            yield Unread(str(place), "it is encrypted")
-        elif _OTHER_ARCHIVE.fullmatch(media_type := sniff_media_type(head)):
-            yield Unread(str(place), f"an archive of the type {media_type} is not read: unpack it")
+        elif reason := why_closed(head):
+            yield Unread(str(place), reason)
+
+
+def is_database_file(name: str, head: bytes) -> bool:
+    return head.startswith(_SQLITE) or bool(_DATABASE_BACKUP.fullmatch(name) and b"\0" in head)
+
+
+def why_closed(head: bytes) -> str | None:
+    """Why what a file holds cannot be seen in its bytes."""
+    if head.startswith(_WAL):
+        return "a WAL is read only on a disk, beside its database"
+    if _SEALED.match(head):
+        return "it is encrypted"
+    if not _JSON_START.match(head) and _OTHER_ARCHIVE.fullmatch(media_type := sniff_media_type(head)):
+        return f"an archive of the type {media_type} is not read: unpack it"
+    return None
 
 
 def _in_archive(file: File, budget: Budget) -> Iterator[Find]:
@@ -106,7 +117,7 @@ def _in_archive(file: File, budget: Budget) -> Iterator[Find]:
 
 
 def _data_url(stream: IO[bytes]) -> Payload:
-    head = stream.read(_HEAD).removeprefix(codecs.BOM_UTF8)
+    head = stream.read(HEAD).removeprefix(codecs.BOM_UTF8)
     url = DATA_URL.match(head)
     stream.seek(stream.tell() - len(head) + (url.end() if url else 0))
     media_type = url[1].decode(errors="replace") if url and url[1] else UNKNOWN

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from blobkit.adapters.disk import make_inner_folder, own_like, read_file, replacing
+from blobkit.adapters.disk import add_file, read_file
 from blobkit.adapters.home.layout import TOMBSTONES, entries
 from blobkit.errors import describe
 from blobkit.ids import SCHEME, BlobId
@@ -45,7 +45,5 @@ def _read(path: Path, loss: Loss) -> Tombstone | Unread:
 def write_tombstones(home: Path, tombstones: Iterable[Tombstone]) -> None:
     """Each is durable on return."""
     for blob_id, loss in tombstones:
-        make_inner_folder(folder := home / TOMBSTONES[loss])
-        with replacing(folder / f"{blob_id.digest}.json") as file:
-            own_like(folder, file.fileno())
-            file.write(msgspec.json.encode(_File(VERSION, str(blob_id), now())) + b"\n")
+        record = msgspec.json.encode(_File(VERSION, str(blob_id), now()))
+        add_file(home / TOMBSTONES[loss] / f"{blob_id.digest}.json", record + b"\n")

@@ -1,14 +1,17 @@
 """A realm or a Meta state directory on a disk: the home port. What a method needs is imported when it is called."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from blobkit.adapters.disk import permissions_of
-from blobkit.adapters.home.layout import HomeFolder
-from blobkit.copies import Find
+from blobkit.adapters.home.layout import REALM_MANIFEST, HomeFolder, read_leniently
+from blobkit.contents import Content, FileClass
+from blobkit.copies import Find, Place
 from blobkit.home import DefaultRoot, Generation, RealmDigests
+from blobkit.ids import BlobId
+from blobkit.store.backend import Usage
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,51 @@ class DiskHome:
         from blobkit.adapters.home.generations import generation
 
         return generation(self.folder)
+
+    def keeps_sessions(self) -> bool:
+        manifest = read_leniently(self.folder.path / REALM_MANIFEST)
+        is_elsewhere = manifest.get("provider") or manifest.get("backend", "sqlite") not in ("sqlite", "jsonl")
+        return not is_elsewhere and bool(self.folder.session_databases() or self.folder.session_documents())
+
+    def everything(self, longest: int) -> Iterator[Content]:
+        from blobkit.adapters.home.everything import everything
+
+        return everything(self.folder, longest)
+
+    def files(self) -> Iterator[tuple[FileClass, Usage]]:
+        from blobkit.adapters.home.space import classified_files
+
+        return classified_files(self.folder)
+
+    def conversions(self) -> list[tuple[BlobId, BlobId]]:
+        from blobkit.adapters.formats.conversions import read_conversions
+
+        return read_conversions(self.folder.path)
+
+    def record_conversion(self, old: BlobId, new: BlobId) -> None:
+        from blobkit.adapters.formats.conversions import write_conversion
+
+        write_conversion(self.folder.path, old, new)
+
+    def why_fixed(self, place: Place) -> str | None:
+        from blobkit.adapters.home.scrubbing import why_fixed
+
+        return why_fixed(self.folder, place)
+
+    def compaction_size(self) -> int:
+        from blobkit.adapters.home.scrubbing import compaction_size
+
+        return compaction_size(self.folder)
+
+    def scrub(self, places: Sequence[Place], change: Callable[[bytes], bytes]) -> None:
+        from blobkit.adapters.home.scrubbing import scrub
+
+        scrub(self.folder, places, change)
+
+    def with_remnants(self, samples: Sequence[bytes]) -> list[str]:
+        from blobkit.adapters.home.scrubbing import with_remnants
+
+        return with_remnants(self.folder, samples)
 
     def digests(self) -> RealmDigests:
         from blobkit.adapters.home.digests import realm_digests

@@ -13,10 +13,12 @@ from blobkit.adapters.disk import is_file, is_folder, names_in, read_file
 from blobkit.artifacts import looks_set_aside
 from blobkit.deployment import DeploymentKind
 from blobkit.home import DefaultRoot
+from blobkit.ids import SCHEME
 from blobkit.sessions.source import Loss
 
 BLOBS, BACKUPS, SESSION_FILES = "blobs", "blobkit-backups", "sessions_jsonl"
 TOMBSTONES = {Loss.ERASED: "blobkit-erased", Loss.LOST: "blobkit-lost"}
+CONVERSIONS = "blobkit-converted"
 GARBAGE = "blobkit-garbage"
 """Each folder in it is a blob store of what one run has set aside."""
 REALM_MANIFEST = "realm_manifest.json"
@@ -236,7 +238,12 @@ def is_runtime_name(path: Path, home: Path) -> bool:
     """Whether the runtime would take a new file below its folder for one of its own."""
     first, *below = path.relative_to(home).parts
     if below:
-        own = (BACKUPS, GARBAGE, *TOMBSTONES.values())
+        own = (BACKUPS, CONVERSIONS, GARBAGE, *TOMBSTONES.values())
         return first in (BLOBS, ".rkat", "artifacts", "leases", *HomeFolder.inner_folders, *SMALL_REALMS, *own)
     is_a_databases = re.search(r"\.(sqlite3?|db)\b", first) is not None
     return is_a_databases or first in (BLOBS, REALM_MANIFEST, UPGRADE_JOURNAL, FIRST_BOOT, ADOPTION)
+
+
+def erased_ids(home: Path) -> set[str]:
+    """By the files' names alone, so that a damaged tombstone still keeps its image out."""
+    return {SCHEME + path.stem for path in entries(home / TOMBSTONES[Loss.ERASED], ".json")}

@@ -19,6 +19,7 @@ from blobkit.sessions.walker import MARKS
 _Item = TypeVar("_Item")
 
 BUSY_SECONDS = 10
+_JOURNAL_MODE = slice(18, 20)  # Of the file's header.
 FAULTS = (sqlite3.Error, OSError, ValueError, RecursionError, BadInput)
 """All that reading a database, a file or a session can raise."""
 
@@ -179,6 +180,23 @@ def update(db: sqlite3.Connection, table: str, key: str, value: object, columns:
 def row_of(db: sqlite3.Connection, table: str, key: str, value: object) -> dict[str, object]:
     cursor = db.execute(f"SELECT * FROM {table} WHERE {key} = ?", (value,))
     return dict(zip([column[0] for column in cursor.description], cursor.fetchone(), strict=True))
+
+
+def in_memory(data: bytes) -> sqlite3.Connection:
+    """The database that a file of these bytes would be."""
+    image, db = bytearray(data), sqlite3.connect(":memory:")
+    image[_JOURNAL_MODE] = b"\1\1"  # One in memory can have no WAL.
+    db.deserialize(image)
+    return db
+
+
+def quoted(name: str) -> str:
+    return name if name == "rowid" else '"' + name.replace('"', '""') + '"'
+
+
+def primary_key(db: sqlite3.Connection, table: str) -> list[str]:
+    query = "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk"
+    return [name for (name,) in db.execute(query, (table,))] or ["rowid"]
 
 
 def tables(db: sqlite3.Connection) -> set[str]:

@@ -7,7 +7,16 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from blobkit.adapters.sessions.database import FAULTS, from_database, tables, unread
+from blobkit.adapters.sessions.database import (
+    FAULTS,
+    from_database,
+    has_column,
+    in_memory,
+    primary_key,
+    quoted,
+    tables,
+    unread,
+)
 from blobkit.adapters.sessions.forms.row import RUNTIME_PREFIX
 from blobkit.adapters.sessions.holders import JSON_COLUMNS
 from blobkit.copies import Candidate, Origin, Place, embedded, may_hold_copy
@@ -35,7 +44,6 @@ _COLUMNS = (
     ("detached_job_predicate_deliveries", "receipt_json"),
     ("workgraph_events", "event_json"),
 )
-_JOURNAL_MODE = slice(18, 20)  # Of the file's header.
 
 _Found = Iterator[Candidate | Unread]
 
@@ -47,11 +55,8 @@ def in_database(path: Path, *, is_live: bool) -> _Found:
 
 def in_database_bytes(data: bytes, place: Place) -> _Found:
     """The same of a database that is in an archive."""
-    image = bytearray(data)
-    image[_JOURNAL_MODE] = b"\1\1"  # One in memory can have no WAL.
     try:
-        with closing(sqlite3.connect(":memory:")) as db:
-            db.deserialize(image)
+        with closing(in_memory(data)) as db:
             yield from _in_tables(place, db)
     except FAULTS as error:
         yield _fault(place, error)
@@ -68,13 +73,12 @@ def _in_tables(file: Place, db: sqlite3.Connection) -> _Found:
 
 
 def _in_column(file: Place, db: sqlite3.Connection, table: str, column: str) -> _Found:
-    ranks = dict(db.execute("SELECT name, pk FROM pragma_table_info(?)", (table,)))
-    if column not in ranks:
+    if not has_column(db, table, column):
         return
-    key = sorted(filter(ranks.get, ranks), key=ranks.__getitem__) or ["rowid"]
-    owner = next((name for name in ("session_id", "runtime_id") if name in ranks), "NULL")
-    quoted = ", ".join('"' + name.replace('"', '""') + '"' for name in key)
-    query = f"SELECT CAST({column} AS BLOB), CAST({owner} AS TEXT), {quoted} FROM {table} WHERE {column} NOT NULL"
+    key = primary_key(db, table)
+    owner = next((name for name in ("session_id", "runtime_id") if has_column(db, table, name)), "NULL")
+    selected = f"CAST({column} AS BLOB), CAST({owner} AS TEXT), {', '.join(map(quoted, key))}"
+    query = f"SELECT {selected} FROM {table} WHERE {column} NOT NULL"
     for data, session, *values in db.execute(query):
         if may_hold_copy(data):
             row, session_id = tuple(zip(key, values, strict=True)), session and session.removeprefix(RUNTIME_PREFIX)

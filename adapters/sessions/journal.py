@@ -5,7 +5,6 @@ journal has every change that was made, and perhaps one that was not.
 """
 
 import os
-import re
 import shutil
 import sqlite3
 from collections.abc import Sequence
@@ -15,16 +14,15 @@ from typing import Annotated
 
 import msgspec
 
-from blobkit.adapters.disk import make_inner_folder, names_in, own_like, replacing, status_of, sync_file
+from blobkit.adapters.disk import add_file, make_inner_folder, names_in, own_like, replacing, status_of, sync_file
 from blobkit.adapters.home.layout import BACKUPS
 from blobkit.adapters.sessions.database import reading
 from blobkit.errors import BadInput
 from blobkit.sessions.source import SessionForm
-from blobkit.sessions.writer import Run, SessionPlace
+from blobkit.sessions.writer import RUN_NAME, Run, SessionPlace
 from blobkit.store.backend import PRIVATE
 
 VERSION = 1
-_RUN = re.compile(r"[0-9]{8}T[0-9]{6}Z-[0-9a-f]{6}")
 _JOURNAL = "journal.jsonl"
 _UNFINISHED = "unfinished"
 """An empty file that is beside the journal until its run has come to its end."""
@@ -47,7 +45,7 @@ class JournalEntry(msgspec.Struct, frozen=True):
 
 def run_named(text: str) -> str:
     """A run's name, given as it is or as the path of its folder."""
-    if not _RUN.fullmatch(run := Path(text.strip()).name):
+    if not RUN_NAME.fullmatch(run := Path(text.strip()).name):
         raise BadInput(f"{text} is not the name of a run, which is that of a folder in {BACKUPS}/")
     return run
 
@@ -78,17 +76,12 @@ class Journal:
             make_inner_folder(backup.parent)
             _back_up(self._folder / entry.file, backup, is_database=entry.form is not SessionForm.SNAPSHOT)
         if not self._path.exists():
-            self._create(_UNFINISHED, b"")
-            self._create(_JOURNAL, msgspec.json.encode(_Header(VERSION)) + b"\n")
+            add_file(self._run_folder / _UNFINISHED, b"")
+            add_file(self._path, msgspec.json.encode(_Header(VERSION)) + b"\n")
         with open(self._path, "ab") as file:
             file.write(msgspec.json.encode(entry) + b"\n")
             file.flush()
             sync_file(file.fileno())
-
-    def _create(self, name: str, contents: bytes) -> None:
-        with replacing(self._run_folder / name) as file:
-            own_like(self._run_folder, file.fileno())
-            file.write(contents)
 
     def finish(self) -> None:
         (self._run_folder / _UNFINISHED).unlink(missing_ok=True)

@@ -1,15 +1,18 @@
 """Bringing one snapshot back in a folder that nobody sees yet."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from blobkit.adapters.backends.batched import batched
 from blobkit.adapters.disk import make_inner_folder, names_in, opened, own_like, sync_folder
+from blobkit.adapters.formats.tombstones import write_tombstones
+from blobkit.adapters.garbage import GarbageFolder
 from blobkit.adapters.home.keys import key_folders
-from blobkit.adapters.home.layout import SQLITE_SIBLINGS, MetaFolder, RealmFolder
+from blobkit.adapters.home.layout import SQLITE_SIBLINGS, MetaFolder, RealmFolder, erased_ids
 from blobkit.adapters.inspection import inspect_deployment
 from blobkit.adapters.snapshots import DEPLOYMENT, INCLUDED, KEYS
 from blobkit.adapters.snapshots.archive import unpack
@@ -21,9 +24,12 @@ from blobkit.deployment import DeploymentKind
 from blobkit.errors import describe
 from blobkit.operations.backup.soundness import is_damage
 from blobkit.operations.doctor import Severity, doctor
-from blobkit.operations.restore import Need, Restored, Waiting, refusal, restore_blobs
+from blobkit.operations.erasure.erase import erase
+from blobkit.operations.migrate.settings import Settings
+from blobkit.operations.restore import Need, Restored, Waiting, erased_since, refusal, restore_blobs
 from blobkit.scan.plan import Plan
 from blobkit.scan.problems import Problem
+from blobkit.sessions.source import Loss, Tombstone
 from blobkit.snapshots.index import KeyFolder, Snapshot, State
 from blobkit.snapshots.repository import SNAPSHOT_FAULTS, Repository
 from blobkit.store.backend import PRIVATE
@@ -71,6 +77,28 @@ class Restoring:
             decrypt(archive, self._scratch / "plain", identities, recipients)
             os.replace(self._scratch / "plain", archive)
         return archive
+
+    def erase_again(self, snapshots: Iterable[object], plan: Plan) -> None:
+        """An image that was erased after the snapshot does not come back, even where a session cannot do without it."""
+        at_source: set[str] = set()
+        with suppress(OSError):  # The source may well be gone.
+            at_source = erased_ids(Path(self._snapshot.source))
+        erased, deployment = erased_since(self._snapshot, snapshots, at_source), deployment_in(self.home)
+        held = list(filter(deployment.store.exists, erased))
+        for blob_id in held:
+            if deployment.store.exists(blob_id):  # It may have gone as another's twin.
+                settings = Settings(apply=True, writers_stopped=True, plan=plan)
+                if erase(deployment, GarbageFolder(deployment), blob_id, settings).failed:
+                    detail = (
+                        f"it was erased, and a trace may remain: run `blobkit erase {blob_id} --store {self._path}`"
+                    )
+                    self._report.problems.append(Problem(blob_id, "erased", detail))
+                    self._report.damaged = True
+                    with deployment.store.writer() as writer:
+                        writer.remove(blob_id)
+        write_tombstones(self.home.path, (Tombstone(blob_id, Loss.ERASED) for blob_id in erased))
+        self._report.erased += held
+        self._report.blobs -= len(held)
 
     def complete(self, key_folder: Path | None, plan: Plan) -> Restored:
         """Put the keys back, before any runtime can start without them and make new ones, and run the doctor."""

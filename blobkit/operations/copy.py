@@ -2,17 +2,18 @@
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import partial
+from itertools import chain
 
 from blobkit.deployment import Deployment
-from blobkit.errors import BadInput, Corrupt, NotFound, ReadFailed
+from blobkit.errors import BadInput, Corrupt, Incomplete, NotFound, ReadFailed
 from blobkit.hashing.digests import digest
 from blobkit.hashing.payload import Opener
-from blobkit.ids import BlobId, is_blob_id
+from blobkit.ids import SCHEME, BlobId, is_blob_id
 from blobkit.reports import Report
 from blobkit.scan.engine import scan
 from blobkit.scan.fast import verify_batch
@@ -20,6 +21,7 @@ from blobkit.scan.plan import Plan
 from blobkit.scan.problems import Problem, misplaced, settle
 from blobkit.scan.verdicts import Status, Verdict, verify_one
 from blobkit.sessions.references import ReferenceIndex
+from blobkit.sessions.source import Reference, SessionSource, Tombstone, Unread
 from blobkit.store.base import BlobStore
 from blobkit.store.listing import Stray, StrayKind, require_listed, unlisted
 from blobkit.store.writer import Written
@@ -54,6 +56,8 @@ class CopyReport(Report):
     present: int = 0
     problems: list[Problem] = field(default_factory=list)
     unusable: list[Unusable] = field(default_factory=list)
+    erased: list[BlobId] = field(default_factory=list)
+    """The blobs that were left out, as the destination's deployment has erased them."""
     stopped: str | None = None
 
     @property
@@ -72,6 +76,20 @@ def copy_deployment(source: Deployment, destination: BlobStore, plan: Plan) -> C
     return report
 
 
+def blobs_of_sessions(sessions: SessionSource, session_ids: Collection[str]) -> tuple[set[BlobId], set[BlobId]]:
+    """The blobs that these sessions need, and those that they only may name. Raises Incomplete if that is unknown."""
+    index = ReferenceIndex()
+    for found in chain(sessions.tombstones(), sessions.references()):
+        if isinstance(found, Unread) and found.session_id in (None, *session_ids):
+            raise Incomplete(str(found))
+        if isinstance(found, Tombstone) or (isinstance(found, Reference) and found.session_id in session_ids):
+            index.add(found)
+    required, optional = (
+        {BlobId(each) for each in ids if is_blob_id(each)} for ids in (index.required, index.optional)
+    )
+    return required, optional - required
+
+
 def copy_blobs(source: BlobStore, destination: BlobStore, plan: Plan, required: dict[str, str]) -> CopyReport:
     """Give the destination every good blob of the source, durably. What is there counts only once it is proven."""
     report = CopyReport(source.location, destination.location)
@@ -83,7 +101,7 @@ def copy_blobs(source: BlobStore, destination: BlobStore, plan: Plan, required: 
                 copier.record(part.result)
                 strays += (stray for stray in part.strays if stray.detail)
         for blob_id, opened in _misplaced(strays, source):
-            copier.record(transfer.each([blob_id.digest], partial(transfer.put, opened)))
+            copier.record(transfer.each(copier.allowed([blob_id.digest]), partial(transfer.put, opened)))
         if copier.unseen and not transfer.is_stopped:  # Only a read can show that a blob is gone.
             with transfer.scan(
                 source, copier.copy_afresh, replace(plan, ids=list(map(BlobId, copier.unseen)))
@@ -93,14 +111,18 @@ def copy_blobs(source: BlobStore, destination: BlobStore, plan: Plan, required: 
     leftovers = [stray for stray in strays if stray.kind is StrayKind.LEFTOVER]
     report.problems += settle(source, copier.faults, leftovers, required).values()
     report.problems += (Problem(None, Status.UNREADABLE, detail) for detail in unlisted(strays))
+    report.erased.sort()
     report.stopped = str(transfer.fault) if transfer.fault else None
     return report
 
 
 def only_copies(source: BlobStore, destination: BlobStore | None) -> Iterator[BlobId]:
     """What a copy would add: the source's good blobs that the destination cannot prove. Raises ReadFailed if unsure."""
+    erased = destination.erased() if destination else ()
     for part in scan(source, partial(_lacking, destination), Plan(threads=True)):
         for verdict in part.result:
+            if verdict.blob_id in erased:
+                continue
             if verdict.status is Status.UNREADABLE:
                 raise ReadFailed(verdict.detail)
             # A wrong or lost sidecar leaves the payload good, and `repair` can use it.
@@ -159,7 +181,8 @@ class _Copier:
     def __init__(self, transfer: Transfer, report: CopyReport, unseen: set[str]) -> None:
         self._transfer, self._report, self._destination = transfer, report, transfer.destination
         self._listed = _Listed(self._destination)
-        self.unseen = unseen
+        self._erased = set(self._destination.erased())
+        self.unseen = unseen - self._erased
         self.faults: dict[str, tuple[Status, str]] = {}
 
     def copy(self, source: BlobStore, digests: list[str]) -> list[_Outcome]:
@@ -174,7 +197,11 @@ class _Copier:
         def copy_one(blob_id: BlobId) -> Written | Problem:
             return self._transfer.copy(source, partial(source.open_unverified, blob_id), blob_id)
 
-        return list(self._transfer.each(digests, copy_one))
+        return list(self._transfer.each(self.allowed(digests), copy_one))
+
+    def allowed(self, digests: list[str]) -> list[str]:
+        self._report.erased += (BlobId.of(digest) for digest in digests if SCHEME + digest in self._erased)
+        return [digest for digest in digests if SCHEME + digest not in self._erased]
 
     def record(self, outcomes: Iterable[_Outcome]) -> None:
         report = self._report

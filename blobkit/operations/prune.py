@@ -95,11 +95,14 @@ class Pruning:
     targets: Targets
     older_than_days: int = DEFAULT_AGE_DAYS
     discard: Sequence[str] = ()
+    own: bool = False
     apply: bool = False
 
     def again(self, *more: object) -> str:
         days = None if self.older_than_days == DEFAULT_AGE_DAYS else self.older_than_days
-        return command("prune", self.targets, *flags(older_than_days=days, discard=list(self.discard)), *more)
+        return command(
+            "prune", self.targets, *flags(older_than_days=days, discard=list(self.discard), own=self.own), *more
+        )
 
 
 def prune(candidates: Sequence[Candidate], pruning: Pruning, report: PruneReport) -> PruneReport:

@@ -1,12 +1,12 @@
 """What a restore decides: which snapshots it takes, and which blobs it writes."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import PurePosixPath
 
 from blobkit.errors import BadInput, Incomplete, Refused
-from blobkit.ids import BlobId
+from blobkit.ids import BlobId, is_blob_id
 from blobkit.operations.backup.blobs import send
 from blobkit.reports import Report
 from blobkit.scan.plan import Plan
@@ -48,6 +48,8 @@ class _Counts:
     keys: int = 0
     problems: list[Problem] = field(default_factory=list)
     waiting: list[Waiting] = field(default_factory=list)
+    erased: list[BlobId] = field(default_factory=list)
+    """The blobs of the snapshot that have been erased since, and so were erased from what was restored."""
     damaged: bool = False
     complete: bool = True
 
@@ -75,7 +77,7 @@ class RestoreReport(_Counts, Report):
     errors: list[str] = field(default_factory=list)
 
     def add(self, part: Restored) -> None:
-        for name in ("sessions", "blobs", "keys", "waiting"):
+        for name in ("sessions", "blobs", "keys", "waiting", "erased"):
             setattr(self, name, getattr(self, name) + getattr(part, name))
         self.problems += (problem.at(part.target) for problem in part.problems)
         self.damaged |= part.damaged
@@ -146,16 +148,21 @@ def refusal(name: str, fault: SnapshotFault) -> Refused | Incomplete:
     return kind(f"snapshot {name} cannot be restored: {fault}. Nothing was restored, and --snapshot takes another")
 
 
-def blobs_to_restore(repository: Repository, snapshot: Snapshot) -> list[str]:
-    """The digests that a restore writes. Nothing else decides that."""
-    return repository.blobs_of(snapshot.name)
+def erased_since(snapshot: Snapshot, others: Iterable[object], at_source: Collection[str]) -> list[BlobId]:
+    """The ids that a later snapshot of its source, or the source itself, shows to have been erased."""
+    later = (each for each in others if isinstance(each, Snapshot) and each.name > snapshot.name)
+    names = {
+        name for each in later if (each.host, each.source) == (snapshot.host, snapshot.source) for name in each.erased
+    }
+    digests = {name[:64] for name in names} | {BlobId(each).digest for each in at_source if is_blob_id(each)}
+    return sorted(map(BlobId.of, digests - {name[:64] for name in snapshot.erased}))
 
 
 def restore_blobs(
     repository: Repository, snapshot: Snapshot, destination: BlobStore, plan: Plan, *, skip_damaged: bool
 ) -> tuple[int, list[Problem]]:
     """How many were written, and those that were skipped. Unless `skip_damaged`, one fault is a refusal."""
-    sent = send(repository.store, destination, blobs_to_restore(repository, snapshot), plan)
+    sent = send(repository.store, destination, repository.blobs_of(snapshot.name), plan)
     required = dict.fromkeys(map(str, map(BlobId.of, sent.faults)), "")
     problems = list(settle(repository.store, sent.faults, [], required).values())
     if problems and not skip_damaged:

@@ -1,8 +1,10 @@
 """What a cure asks of the place where sessions are kept, and what it answers."""
 
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from blobkit.errors import Refused
@@ -97,10 +99,18 @@ class Run(NamedTuple):
     is_finished: bool
 
 
+RUN_NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z-[0-9a-f]{6}")
+
+
 def new_run() -> str:
     """Names sort in the order in which they were made."""
     seconds, microseconds = divmod(time.time_ns() // 1000, 1_000_000)
     return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(seconds))}-{microseconds:06x}"
+
+
+def started(run: str) -> float:
+    """The Unix time in a run's name."""
+    return datetime.fromisoformat(run.partition("-")[0]).timestamp()
 
 
 class SessionWriter(Protocol):

@@ -6,10 +6,10 @@ known.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from blobkit.hashing.payload import read_chunks
 
@@ -58,6 +58,15 @@ class Staged(Protocol):
         """Make the bytes durable, then put them under `key` in one step, in place of what was there."""
 
 
+class Usage(NamedTuple):
+    """What an object takes. Objects with an equal `identity` take it once. `names` counts those that reach it."""
+
+    identity: Hashable
+    size: int
+    modified: float
+    names: int = 1
+
+
 class Backend(ABC):
     """A backend of your own sets `location` and implements the four abstract methods. Both layouts then work on it."""
 
@@ -65,6 +74,8 @@ class Backend(ABC):
     """A path or URL, for people."""
     is_persistent = True
     """Whether the objects outlive this process. If so, a pickled backend reaches the same ones."""
+    can_share = False
+    """Whether `share` usually succeeds within this backend."""
     concurrency = 1
     """How many reads one process should keep in flight."""
 
@@ -105,6 +116,14 @@ class Backend(ABC):
             return
         copy_into(self, original, copy)
 
+    def share(self, original: Reader, /) -> AbstractContextManager[Staged] | None:
+        """An open object's bytes, staged without a copy. None where that cannot be done."""
+        return None
+
+    def usage(self, key: str, /) -> Usage:
+        with closing(self.open(key)) as file:
+            return Usage(key, file.size, file.modified)
+
     def identity(self) -> object:
         """Equal for two backends that reach the same objects."""
         return self.location if self.is_persistent else id(self)
@@ -119,7 +138,8 @@ class Backend(ABC):
 
 def copy_into(backend: Backend, original: Reader, key: str) -> None:
     """Commit an open object's bytes under another key, and close it."""
-    with closing(original), backend.stage() as staged:
-        for chunk in read_chunks(original.read):
-            staged.write(chunk)
+    with closing(original), (shared := backend.share(original)) or backend.stage() as staged:
+        if not shared:
+            for chunk in read_chunks(original.read):
+                staged.write(chunk)
         staged.commit(key)

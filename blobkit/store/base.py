@@ -1,5 +1,6 @@
 """meerkat's store contract and Meta's binary face, written once over a few storage operations."""
 
+import time
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -15,6 +16,7 @@ from blobkit.errors import (
     NotFound,
     ReadFailed,
     ReadLimitExceeded,
+    Unsupported,
     WrongType,
     faults_as,
     without_passwords,
@@ -25,7 +27,7 @@ from blobkit.hashing.files import StrPath, open_payload
 from blobkit.hashing.payload import Payload
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId, is_blob_id, pasted_digest
-from blobkit.store.backend import PRIVATE
+from blobkit.store.backend import PRIVATE, Usage
 from blobkit.store.listing import SHARDS, Page, Stray, shard_of
 from blobkit.store.values import (
     BinaryBlobPayload,
@@ -40,6 +42,7 @@ from blobkit.store.values import (
 from blobkit.store.writer import Writer
 
 _SPOOL = 16 << 20
+Staging = tuple[Payload, Callable[[BlobId], None]]
 
 
 class BlobStore(ABC):
@@ -83,6 +86,14 @@ class BlobStore(ABC):
     def _sync(self, written: Collection[BlobId], found: Collection[BlobId]) -> None:  # noqa: B027
         """Make these blobs durable, if storing them did not."""
 
+    def _stage_twin(self, blob_id: BlobId) -> AbstractContextManager[Staging | None]:
+        """A blob's payload, and a function that stores those very bytes under another id at no cost in space."""
+        return nullcontext()
+
+    def _take_files(self, source: "BlobStore", blob_id: BlobId) -> bool:
+        """Get a blob's files as they are, if both stores have the same kind."""
+        return False
+
     def _set_aside(self, blob_id: BlobId) -> None:  # noqa: B027
         """Keep a copy of a damaged object that is about to be replaced."""
 
@@ -108,6 +119,29 @@ class BlobStore(ABC):
     def disk_size(self, size: int) -> int:
         """About how many bytes a blob of this size takes here."""
         return encoded_size(size)
+
+    def twin_size(self, size: int, media_type: str) -> int:
+        """The same for a second id of a blob that it has."""
+        return self.disk_size(size)
+
+    def usage(self, blob_id: BlobId) -> list[Usage]:
+        """What each of a blob's files takes. Raises ReadFailed. Where no time is known, a blob is new."""
+        with suppress(NotFound, Corrupt):
+            return [Usage(blob_id, self.info(blob_id).size, time.time())]
+        return []
+
+    def stored_type(self, blob_id: BlobId) -> str | None:
+        """None if the blob is gone, or too damaged to tell. Raises ReadFailed."""
+        with suppress(NotFound, Corrupt), self.open_unverified(blob_id) as payload:
+            return payload.media_type
+        return None
+
+    def erased(self) -> Collection[str]:
+        """The ids that its deployment has erased. Nothing but a put may bring one back."""
+        return ()
+
+    def discard_stray(self, stray: Stray) -> None:
+        raise Unsupported(f"{self.location} has no files beside its blobs")
 
     def copies_of(self, blob_id: BlobId) -> Iterator[StoredCopy]:
         """Each thing that is kept under a blob's name, whatever state the blob is in."""

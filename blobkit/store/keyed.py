@@ -3,21 +3,22 @@
 import re
 import time
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
-from blobkit.errors import Corrupt, NotFound, ReadFailed, describe, faults_as
+from blobkit.errors import Corrupt, DeleteFailed, NotFound, ReadFailed, describe, faults_as
 from blobkit.hashing.media import UNKNOWN
 from blobkit.hashing.payload import Payload, read_chunks
 from blobkit.ids import BlobId
 from blobkit.store import envelope
-from blobkit.store.backend import HEAD, Backend, NotAFile, Reader
+from blobkit.store.backend import HEAD, Backend, NotAFile, Reader, Usage, copy_into
 from blobkit.store.base import BlobStore
 from blobkit.store.listing import Stray
 from blobkit.store.sidecar import read_sidecar, sidecar_key
 
 _DISK_BLOCK = 4096
+_STARTS_WITH_TYPE = re.compile(rb'\{"media_type":"([ !#-\[\]-~]*)",')
 _MEDIA_TYPE = re.compile(rb'"media_type"\s*:\s*"([ !#-\[\]-~]+)"')
 
 
@@ -30,6 +31,7 @@ class KeyedStore(BlobStore):
         self.is_persistent = self.crosses_processes = backend.is_persistent
         self.layout_is_default = False
         """Whether nothing but the default gave the store its layout."""
+        self.read_erased: Callable[[], Collection[str]] = frozenset
 
     @abstractmethod
     def keys(self, digest: str) -> list[str]:
@@ -61,6 +63,39 @@ class KeyedStore(BlobStore):
         if self.layout_is_default and layout in LAYOUTS:
             return LAYOUTS[layout](self.backend, self.max_blob_bytes)
         return self
+
+    def erased(self) -> Collection[str]:
+        return self.read_erased()
+
+    def usage(self, blob_id: BlobId) -> list[Usage]:
+        found = []
+        for key in self.all_keys(blob_id.digest):
+            try:
+                found.append(self.backend.usage(key))
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError as error:
+                raise ReadFailed(describe(error)) from error
+        return found
+
+    def stored_type(self, blob_id: BlobId) -> str | None:
+        """It is at the start of the last file that the layout writes."""
+        with suppress(OSError), closing(self.backend.open(self.keys(blob_id.digest)[-1])) as file:
+            if found := _STARTS_WITH_TYPE.match(file.read(HEAD)):
+                return found[1].decode()
+        return super().stored_type(blob_id)
+
+    def discard_stray(self, stray: Stray) -> None:
+        with faults_as(DeleteFailed):
+            self.backend.delete(stray.key)
+
+    def _take_files(self, source: BlobStore, blob_id: BlobId) -> bool:
+        if not (isinstance(source, KeyedStore) and source.layout == self.layout):
+            return False
+        for key in self.all_keys(blob_id.digest):
+            if file := source.open_key(blob_id, key):
+                copy_into(self.backend, file, key)
+        return True
 
     def open_key(self, blob_id: BlobId, key: str) -> Reader | None:
         """None if the key is certainly absent."""

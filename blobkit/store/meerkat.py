@@ -1,15 +1,17 @@
 """meerkat's layout: one JSON file for each blob, at `<first two digits>/<digest>.json`."""
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from blobkit.errors import ReadFailed, ReadLimitExceeded, describe, faults_as
 from blobkit.hashing.codec import encoded_size
+from blobkit.hashing.media import canonical_media_type
 from blobkit.hashing.payload import Payload
 from blobkit.ids import BlobId
 from blobkit.store import envelope
 from blobkit.store.backend import Backend
-from blobkit.store.keyed import KeyedStore, in_blocks
+from blobkit.store.base import Staging
+from blobkit.store.keyed import KeyedStore, guarded, in_blocks
 from blobkit.store.listing import SHARD_NAMES, SHARDS, Page, Stray, StrayKind, folder_by_shard, sift
 from blobkit.store.sidecar import OBJECTS, object_key
 from blobkit.store.values import Slice
@@ -89,3 +91,21 @@ class MeerkatStore(KeyedStore):
             for chunk in envelope.wrap(payload):
                 file.write(chunk)
             yield lambda blob_id: file.commit(file_key(blob_id.digest))
+
+    @contextmanager
+    def _stage_twin(self, blob_id: BlobId) -> Iterator[Staging | None]:
+        """The file has the media type, so a twin's is the same file only where that is canonical."""
+        with ExitStack() as stack:
+            if self.backend.can_share and (file := self.open_key(blob_id, file_key(blob_id.digest))):
+                stack.callback(file.close)
+                if shared := self.backend.share(file):
+                    staged = stack.enter_context(shared)
+                    with faults_as(ReadFailed):
+                        payload = envelope.unwrap(blob_id, file)
+                    if payload.media_type == canonical_media_type(payload.media_type):
+                        yield guarded(payload), lambda twin: staged.commit(file_key(twin.digest))
+                        return
+        yield None
+
+    def twin_size(self, size: int, media_type: str) -> int:
+        return 0 if self.backend.can_share and media_type == canonical_media_type(media_type) else self.disk_size(size)

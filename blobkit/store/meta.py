@@ -18,10 +18,12 @@ from blobkit.errors import (
     faults_as,
 )
 from blobkit.hashing.digests import digest
+from blobkit.hashing.media import canonical_media_type
 from blobkit.hashing.payload import Payload, read_chunks
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
-from blobkit.store.backend import Backend
+from blobkit.store.backend import Backend, Staged
+from blobkit.store.base import Staging
 from blobkit.store.keyed import KeyedStore, guarded, in_blocks
 from blobkit.store.listing import SHARDS, Page, folder_by_shard, sift
 from blobkit.store.meerkat import MeerkatStore
@@ -157,11 +159,28 @@ class MetaStore(KeyedStore):
             except InvalidBase64 as error:
                 raise WriteFailed(f"invalid blob base64: {error.detail}") from None
 
-            def commit(blob_id: BlobId) -> None:
-                # If a kill comes between the commits, the label shows that the lone object is an unfinished write.
-                with self.backend.stage(f"{blob_id.digest}.") as sidecar:
-                    sidecar.write(msgspec.json.encode(self._new_sidecar(payload.media_type, size)))
-                    data.commit(object_key(blob_id.digest))
-                    sidecar.commit(sidecar_key(blob_id.digest))
+            yield partial(self._commit, data, payload.media_type, size)
 
-            yield commit
+    def _commit(self, data: Staged, media_type: str, size: int, blob_id: BlobId) -> None:
+        """If a kill comes between the two commits, the label shows that the lone object is an unfinished write."""
+        with self.backend.stage(f"{blob_id.digest}.") as sidecar:
+            sidecar.write(msgspec.json.encode(self._new_sidecar(media_type, size)))
+            data.commit(object_key(blob_id.digest))
+            sidecar.commit(sidecar_key(blob_id.digest))
+
+    @contextmanager
+    def _stage_twin(self, blob_id: BlobId) -> Iterator[Staging | None]:
+        with ExitStack() as stack:
+            media_type = self.sidecar_type(blob_id) if self.backend.can_share else None
+            if media_type is not None and (data := self.open_key(blob_id, object_key(blob_id.digest))):
+                stack.callback(data.close)
+                if shared := self.backend.share(data):
+                    commit = partial(
+                        self._commit, stack.enter_context(shared), canonical_media_type(media_type), data.size
+                    )
+                    yield guarded(Payload(media_type, False, read_chunks(data.read))), commit
+                    return
+        yield None
+
+    def twin_size(self, size: int, media_type: str) -> int:
+        return in_blocks(1) if self.backend.can_share else self.disk_size(size)

@@ -6,13 +6,15 @@ already there, and commits last.
 """
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from blobkit.errors import (
     Corrupt,
+    DeleteFailed,
     HalfStored,
     NotFound,
     ReadFailed,
@@ -84,12 +86,43 @@ class Writer:
                 return written
         raise WriteFailed(f"a damaged object under {blob_id} hides the copy")
 
+    def put_twin(self, old: BlobId, recipe: Recipe) -> Written:
+        """Store a blob again under its content id. Raises Corrupt unless the very bytes staged prove `old`."""
+        with faults_as(StorageFailed), self._store._stage_twin(old) as staging:
+            if staging:
+                payload, commit = staging
+                digests = Proof.of(old, digest(payload, [recipe, Recipe.MEERKAT])).digests
+                canonical = replace(digests, media_type=canonical_media_type(digests.media_type))
+                return self._commit(Proof(digests.meerkat, Recipe.MEERKAT, canonical), commit)
+        with self._store.open_unverified(old) as payload:
+            digester = Digester(payload.media_type, payload.is_text, [recipe])
+
+            def proving() -> Iterator[bytes]:
+                yield from payload.watched(digester.update).chunks
+                Proof.of(old, digester.finish())
+
+            return self.put(replace(payload, chunks=proving()))
+
+    def take(self, source: "BlobStore", blob_id: BlobId) -> None:
+        """Get a blob that is about to leave another store. Damage is kept too, where the stores are of one kind."""
+        with faults_as(StorageFailed):
+            if self._store._take_files(source, blob_id):
+                self.keep([blob_id])
+                return
+        self.put_copy(blob_id, partial(source.open_unverified, blob_id))
+
+    def remove(self, blob_id: BlobId) -> None:
+        """Delete every file of a blob, a fallback file too."""
+        with faults_as(DeleteFailed):
+            for store in filter(None, (self._store.text_fallback, self._store)):
+                store._delete(blob_id)
+
     def set_aside(self, blob_id: BlobId) -> None:
         """Take what is left of a damaged blob out of the runtime's sight, and keep it."""
         with faults_as(StorageFailed):
             for store in filter(None, (self._store, self._store.text_fallback)):
                 store._set_aside(blob_id)
-                store._delete(blob_id)
+        self.remove(blob_id)
 
     def keep(self, blob_ids: Iterable[BlobId]) -> None:
         """Have `sync` cover blobs that the caller found good, as a killed writer may never have synced them."""
@@ -111,10 +144,12 @@ class Writer:
             length = encoded_size(digests.size) if digests.is_base64 else digests.size
             if store.max_blob_bytes is not None and length > store.max_blob_bytes:
                 raise WriteLimitExceeded(store.max_blob_bytes, length)
-            proof = Proof.of(name(digests), digests)
-            stored = Written(proof, written=self._makes_room(proof))
-            if stored.written:
-                commit(proof.blob_id)
+            return self._commit(Proof.of(name(digests), digests), commit)
+
+    def _commit(self, proof: Proof, commit: Callable[[BlobId], None]) -> Written:
+        stored = Written(proof, written=self._makes_room(proof))
+        if stored.written:
+            commit(proof.blob_id)
         self._unsynced.append((proof.blob_id, stored.written))
         return stored
 

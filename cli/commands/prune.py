@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from blobkit.adapters.prune import prune
@@ -25,11 +27,10 @@ from blobkit.operations.prune import DEFAULT_AGE_DAYS
     metavar="ARTIFACT",
     help="Give up the sessions that only this artifact has.",
 )
+@click.option("--own", is_flag=True, help="Also blobkit's old runs, and the damaged files that it set aside.")
 @options.apply
 @options.as_json
-def command(
-    targets: list[str], where: Where, older_than_days: int, discard: tuple[str, ...], apply: bool, as_json: bool
-) -> Exit:
+def command(targets: list[str], where: Where, as_json: bool, **settings: Any) -> Exit:
     """Delete old backups, archives and quarantined files.
 
     It takes the names that rkat and Meta take (*.pre-VERSION-TIME, *.corrupt-TIME), and never a blob of a live
@@ -39,7 +40,7 @@ def command(
     Example:
       blobkit prune ~/.local/share/meerkat/realms --older-than-days 7 --apply
     """
-    report = prune(targets, older_than_days=older_than_days, discard=discard, apply=apply, **where)
+    report = prune(targets, **settings, **where)
     for error in report.errors:
         complain(error)
     emit(report, as_json, render)

@@ -68,6 +68,8 @@ def _say_restored(part: "Restored") -> None:
         _say_problems(part.problems)
     colour = "red" if part.damaged else "green" if part.complete else "yellow"
     say(f"  Restored {part.snapshot}: {counted(part.sessions, 'session')}, {counted(part.blobs, 'blob')}", colour)
+    if part.erased:
+        say(f"  {counted(len(part.erased), 'blob')} erased since, and so erased here too")
     if part.keys and part.key_folders:
         say(f"  {counted(part.keys, 'key')} in {', '.join(part.key_folders)}")
     for each in part.waiting:

@@ -21,5 +21,7 @@ def render(report: CopyReport) -> None:
             say(f"  not copied, {status}: {len(problems):,}", "red")
             for problem in capped(problems, _SHOWN, "    "):
                 say(f"    {problem.blob_id}  {problem.detail}" if problem.blob_id else f"    {problem.detail}")
+    if report.erased:
+        say(f"  left out {counted(len(report.erased), 'blob')} that the destination has erased")
     for reason, count in Counter(blob.reason for blob in report.unusable).items():
         say("  " + _LIMITS[reason].format(counted(count, "blob")), "yellow")

@@ -52,7 +52,7 @@ def _say_migration(report: TargetMigration, applied: bool, run: str | None) -> N
     if report.refused:
         say(f"  {counted(len(report.refused), 'blob')} refused", "red")
         _say_some([f"{each.status} {each.blob_id}: {each.detail}" for each in report.refused])
-    _say_blocked(report.blocked)
+    say_blocked(report.blocked)
     for error in report.errors:
         say(f"  Not read: {error}", "red")
     for note in report.notes:
@@ -100,12 +100,12 @@ def _say_rollback(report: TargetRollback, apply: bool) -> None:
         say(f"  That includes what the interrupted {', '.join(interrupted)} had done")
     if report.other_runs:
         say(f"  Other runs, which this does not undo: {', '.join(report.other_runs)}", "yellow")
-    _say_blocked(report.blocked)
+    say_blocked(report.blocked)
     if report.stopped:
         say(f"  Stopped: {report.stopped}", "red")
 
 
-def _say_blocked(blocked: list[BlockedSession]) -> None:
+def say_blocked(blocked: list[BlockedSession]) -> None:
     by_remedy = defaultdict(list)
     for each in blocked:
         by_remedy[each.remedy].append(f"{_name(each.session_id, each.member)}: {each.reason}")

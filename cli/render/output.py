@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
+from itertools import zip_longest
 from typing import TYPE_CHECKING, TextIO, TypeVar
 
 import click
@@ -63,6 +64,15 @@ def note(line: str, colour: str | None = None) -> None:
 
 def complain(message: str) -> None:
     note(f"error: {without_passwords(message)}", "red")
+
+
+def say_table(header: list[str], rows: list[list[str]], indent: str = "", colours: Sequence[str | None] = ()) -> None:
+    """The first column is aligned left, and the others right. `colours` are those of the rows."""
+    lines = [list(map(printable, row)) for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for (name, *values), colour in zip_longest(lines, (None, *colours)):
+        cells = (value.rjust(width) for value, width in zip(values, widths[1:], strict=True))
+        say(indent + "  ".join([name.ljust(widths[0]), *cells]), colour)
 
 
 def say_next(*commands: str) -> None:

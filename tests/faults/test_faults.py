@@ -34,7 +34,7 @@ def home(tmp_path):
     (tmp_path / "large.png").write_bytes(LARGE)
     plant(tmp_path / "backup", "meta", content_id(LARGE), LARGE)
     folder = realm(tmp_path / "root/home", SMALL)
-    plant(folder / "blobs", "meerkat", raw_id(LEGACY), LEGACY)
+    plant(folder / "blobs", "meerkat", raw_id(LEGACY, "image/PNG"), LEGACY, "image/PNG")  # Its twin can be no link.
     (folder / "realm.mfence").touch()
     return folder
 
@@ -209,7 +209,12 @@ def test_a_stopped_copy_keeps_what_it_finished(cli, start, tmp_path, monkeypatch
 def test_a_closed_pipe_ends_a_command_quietly_and_loses_nothing(start, home):
     reader, writer = os.pipe()
     os.close(reader)
-    commands = [["ls", home], ["get", raw_id(LEGACY), "--store", home], ["verify", home, "--json"], WRITES["copy"]]
+    commands = [
+        ["ls", home],
+        ["get", raw_id(LEGACY, "image/PNG"), "--store", home],
+        ["verify", home, "--json"],
+        WRITES["copy"],
+    ]
     processes = [start(*command, stdout=writer) for command in commands]
     os.close(writer)
     assert not any("error" in finish(process, 141).lower() for process in processes)

@@ -138,7 +138,7 @@ def test_rolling_back_a_run_also_undoes_the_killed_one_that_it_finished(cli, wri
     before = transcripts(pristine)
     for number in range(1000):
         folder = shutil.copytree(pristine, tmp_path / f"try{number}")
-        assert killed(5 * number, lambda: cli("migrate", folder, *APPLY, "--workers", 1))  # noqa: B023
+        assert killed(3 * number, lambda: cli("migrate", folder, *APPLY, "--workers", 1))  # noqa: B023
         if transcripts(folder) != before:
             break
     (first,) = os.listdir(folder / "blobkit-backups")

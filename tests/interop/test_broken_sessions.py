@@ -9,10 +9,10 @@ import shutil
 
 import pytest
 from gateways import eventually, gateway
-from support import EXPECTED, b64, content_id, flip, image, plant, raw_id
+from support import EXPECTED, content_id, flip, image, plant, raw_id
 from support.cures import authority, bodies, session_of, sql
 from support.deployments import APPLY, JSONL, MOBKIT, files_of, live_ids
-from support.histories import SOUND, animation, metadata, picture, wedge
+from support.histories import SOUND, animation, inline, metadata, picture, wedge
 from support.stored import block, change_body, text
 from test_cure import WHEN, exchange, talk_until_compacted
 from upstream import Sessions, UpstreamError
@@ -22,10 +22,6 @@ from blobkit import open_deployment
 pytestmark = pytest.mark.meta
 BACKENDS = ["sqlite", "jsonl"]
 CURE = ("--placeholders", "--convert", *APPLY)
-
-
-def inline(data, media_type="image/png"):
-    return {"type": "image", "media_type": media_type, "source": "inline", "data": b64(data)}
 
 
 def troubled(chance, blobs, kind):

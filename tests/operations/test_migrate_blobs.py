@@ -96,6 +96,7 @@ def test_a_twin_that_does_not_read_back_is_not_reported(tmp_path, monkeypatch):
         return staged
 
     monkeypatch.setattr(store.backend, "stage", garbling)
+    monkeypatch.setattr(store.backend, "share", lambda original: None)
     report = Migration(apply=True).migrate(store)
     assert (report.twins, [each.status for each in report.refused]) == ([], ["unwritten"])
 
@@ -103,7 +104,7 @@ def test_a_twin_that_does_not_read_back_is_not_reported(tmp_path, monkeypatch):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_space_needed_is_what_the_twins_take_and_is_checked_first(cli, tmp_path, monkeypatch, layout):
     for seed in range(3):
-        legacy(tmp_path / "b", layout, image(seed, 50_000))
+        legacy(tmp_path / "b", layout, image(seed, 50_000), "image/PNG" if seed else "image/png")
     before, needed = tree(tmp_path / "b"), cli("migrate", "b", "--json").json["space_needed"]
     usage = shutil.disk_usage(tmp_path)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=needed - 1))
@@ -112,7 +113,9 @@ def test_the_space_needed_is_what_the_twins_take_and_is_checked_first(cli, tmp_p
     assert tree(tmp_path / "b") == before
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=needed))
     cli("migrate", "b", "--apply")
-    added = [len(data) for name, data in tree(tmp_path / "b").items() if name not in before]
+    added = [
+        len(data) for name, data in tree(tmp_path / "b").items() if name not in before and data not in before.values()
+    ]
     assert sum(added) <= needed <= sum(added) + 4096 * len(added)
 
 

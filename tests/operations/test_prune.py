@@ -190,3 +190,25 @@ def test_no_only_copy_goes_wherever_it_stops_and_a_rerun_finishes(tmp_path, mish
         assert claimed or run()
         assert sorted(root.iterdir()) == [root / "home", needed]
         assert (held(root / "home/blobs"), held(needed / "blobs")) == (pngs(A), pngs(B))
+
+
+def test_blobkits_own_runs_and_damaged_files_go_only_with_the_option_and_once_they_are_spare(cli, written):
+    folder = written("realms-0.9.8-sqlite")
+    run = folder / "blobkit-backups" / cli("migrate", folder, "--apply", "--json").json["run"]
+    good = next(folder.glob("blobs/*/*.json"))
+    spare = touch(good.with_name(f"{good.name}.corrupt-{10**18}"))
+    last = touch(folder / f"blobs/00/{'0' * 64}.json.corrupt-{10**18}")
+    assert cli("prune", folder, "--json").json["artifacts"] == []
+    assert actions(cli("prune", folder, "--own", "--json").json)[run.name] == "kept"
+    run = run.rename(run.with_name("20200101T000000Z-000000"))
+    report = cli("prune", folder, "--own", "--apply", "--json").json
+    assert actions(report) == {run.name: "deleted", spare.name: "deleted", last.name: "kept"}
+    assert (run.exists(), spare.exists(), good.exists()) == (False, False, True)
+
+
+def test_a_runs_backup_stays_while_the_live_database_has_lost_its_sessions(cli, written):
+    cli("migrate", folder := written("realms-0.9.8-sqlite"), "--apply")
+    (folder / "sessions.sqlite3").write_bytes(b"ruined" * 1000)
+    assert set(actions(cli("prune", folder, "--own", "--older-than-days", 0, "--apply", "--json").json).values()) == {
+        "kept"
+    }

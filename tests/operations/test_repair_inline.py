@@ -176,7 +176,7 @@ def test_own_copies_agree_with_repair_and_change_nothing(cli, written):
     before = tree(state)
     copies = own_copies(open_deployment(state), [*lost, "no id"])
     restored = cli("repair", state, "--id", ID, "--json", status=1).json["restored"]
-    assert {key: str(place) for key, place in copies.found.items()} == {r["blob_id"]: r["source"] for r in restored}
+    assert {key: str(each.place) for key, each in copies.found.items()} == {r["blob_id"]: r["source"] for r in restored}
     assert (len(restored), copies.unsearched, tree(state)) == (11, [], before)
 
 

@@ -1,12 +1,13 @@
 """Sessions of the real deployments with images of a test's own, and pictures for them."""
 
+import base64
 import io
 import json
 import random
 
 from PIL import Image
 
-from support import plant, raw_id
+from support import b64, plant, raw_id
 from support.cures import authority, bodies, transcripts
 from support.stored import block, change_body, user
 
@@ -57,3 +58,16 @@ def wedge(folder, session_id, *, shorter=False):
 
     change_body(authority(folder), session_id, change)
     (folder / ".rkat/events" / f"{session_id}.jsonl").unlink(missing_ok=True)
+
+
+def holding(folder, data):
+    """The files with a telling piece of the bytes, or of their base64 in any alignment."""
+    middle = data[len(data) // 2 :][:45]
+    pieces = [middle, *(base64.b64encode(middle[skip : skip + 39]) for skip in range(3))]
+    pieces += [",".join(map(str, each)).encode() for each in pieces]
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return sorted(str(path.relative_to(folder)) for path in files if any(map(path.read_bytes().__contains__, pieces)))
+
+
+def inline(data, media_type="image/png"):
+    return {"type": "image", "media_type": media_type, "source": "inline", "data": b64(data)}

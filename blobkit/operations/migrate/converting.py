@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from blobkit.deployment import Deployment
 from blobkit.errors import BadInput, ImageBlobIntegrityError, ReadLimitExceeded
 from blobkit.hashing import codec
 from blobkit.hashing.media import FORKABLE_SIGNATURES, canonical_media_type
 from blobkit.hashing.payload import pieces
 from blobkit.hashing.recipes import Recipe, content_blob_id, utf8
+from blobkit.ids import BlobId
 from blobkit.scan.verdicts import Verdict
 from blobkit.sessions.writer import Blocked, NewImage
-from blobkit.store.base import BlobStore
 from blobkit.store.values import BlobRef
 from blobkit.transcript.gates import MAX_IMAGE_BYTES, ensure_stored_image_blob, validate_image_blob_payload
 from blobkit.transcript.images import Image
@@ -63,8 +64,7 @@ def _is_valid(media_type: str, data: str) -> bool:
 class Converter:
     """Each image is converted once. With `apply`, it is durable and has passed the gates before anything names it."""
 
-    target: str
-    store: BlobStore
+    deployment: Deployment
     encode: Encode
     apply: bool
     converted: list[Converted] = field(default_factory=list)
@@ -83,13 +83,15 @@ class Converter:
         if verdict.shows_forkable(stored, MAX_IMAGE_BYTES):
             return False
         if verdict.digest not in self._is_valid:
-            self._is_valid[verdict.digest] = _is_valid(stored, self.store.get(verdict.blob_id).data)
+            self._is_valid[verdict.digest] = _is_valid(stored, self.deployment.store.get(verdict.blob_id).data)
         return not self._is_valid[verdict.digest]
 
     def of_stored(self, verdict: Verdict) -> NewImage:
         def text() -> str:
             try:
-                return self.store.get_with_encoded_limit(verdict.blob_id, codec.encoded_size(SIZE_LIMIT)).data
+                return self.deployment.store.get_with_encoded_limit(
+                    verdict.blob_id, codec.encoded_size(SIZE_LIMIT)
+                ).data
             except ReadLimitExceeded:
                 raise BadInput(f"it is over the limit of {SIZE_LIMIT >> 20} MiB") from None
 
@@ -116,7 +118,9 @@ class Converter:
         strict = codec.encode(picture.data)
         ref = BlobRef(Recipe.MEERKAT.blob_id(picture.media_type, strict), picture.media_type)
         if self.apply:
-            ensure_stored_image_blob(self.store, picture.media_type, strict.decode())
+            ensure_stored_image_blob(self.deployment.store, picture.media_type, strict.decode())
+            if self.deployment.home and picture.data is not data:
+                self.deployment.home.record_conversion(BlobId(old), ref.blob_id)
         facts = old_type, picture.media_type, len(picture.data), picture.data is not data, picture.losses
-        self.converted.append(Converted(self.target, old, ref.blob_id, *facts))
+        self.converted.append(Converted(self.deployment.location, old, ref.blob_id, *facts))
         return NewImage(ref, True, picture.width, picture.height)

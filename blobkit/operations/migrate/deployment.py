@@ -40,7 +40,7 @@ def migrate_deployment(
     report, twinning = TargetMigration(deployment.location), Twinning(deployment.store)
     resolver = Resolver(twinning)
     if settings.encode:
-        resolver.converter = Converter(deployment.location, deployment.store, settings.encode, settings.apply)
+        resolver.converter = Converter(images_in or deployment, settings.encode, settings.apply)
         report.converted = resolver.converter.converted
     if blobs_only:
         deployment = Deployment.of(deployment.store)

@@ -39,8 +39,9 @@ class Resolver:
         lost = {each for each in named if each in refused and refused[each].status in (Status.MISSING, Status.CORRUPT)}
         if lost:
             _require_mounted(self.twinning.store)
-            for copies in (own_copies(deployment, lost) for deployment in searched):
-                for blob_id in lost - self.kept.keys():
+            wanted = lost - set(self.twinning.store.erased())
+            for copies in (own_copies(deployment, wanted) for deployment in searched):
+                for blob_id in wanted - self.kept.keys():
                     if blob_id in copies.found:
                         self.kept[blob_id] = Blocked(f"its lost image {blob_id} has a copy", _REPAIR)
                     elif copies.unsearched:

@@ -1,13 +1,12 @@
 """Giving each legacy image its twin: the same image under its content id. The legacy object stays."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import msgspec
 
-from blobkit.hashing.digests import Digester
 from blobkit.hashing.media import canonical_media_type
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId, is_blob_id
@@ -104,7 +103,7 @@ class Twinning:
 
     def space_needed(self) -> int:
         """The bytes on disk that `write` will take."""
-        return sum(self.store.disk_size(verdict.size or 0) for verdict in self._absent())
+        return sum(self.store.twin_size(each.size or 0, each.media_type or "") for each in self._absent())
 
     def write(self, plan: Plan) -> None:
         """Store the absent twins durably, and read them back. If the store fails, `twins` has those that are done."""
@@ -165,7 +164,7 @@ def _write_twins(
     transfer: Transfer, legacy: dict[str, Verdict], store: BlobStore, digests: list[str]
 ) -> list[Twin | Problem]:
     """A scan's job. A twin counts only once it has been read back."""
-    outcomes = list(transfer.each(digests, lambda old: _put_twin(transfer.writer, store, legacy[old.digest])))
+    outcomes = list(transfer.each(digests, lambda old: _put_twin(transfer.writer, legacy[old.digest])))
     twins = [outcome for outcome in outcomes if isinstance(outcome, Twin)]
     read_back = zip(twins, verify_batch(store, [twin.new.digest for twin in twins]), strict=True)
     return [outcome for outcome in outcomes if isinstance(outcome, Problem)] + [
@@ -174,15 +173,9 @@ def _write_twins(
     ]
 
 
-def _put_twin(writer: Writer, store: BlobStore, legacy: Verdict) -> Twin:
-    """The put is dropped unless the very bytes that it staged prove the old id."""
-    old, recipe = legacy.blob_id, legacy.recipe or Recipe.META
-    with store.open_unverified(old) as payload:
-        digester = Digester(payload.media_type, payload.is_text, [recipe])
-
-        def proving() -> Iterator[bytes]:
-            yield from payload.watched(digester.update).chunks
-            Proof.of(old, digester.finish())
-
-        stored = writer.put(replace(payload, chunks=proving()))
-    return Twin(old, stored.ref.blob_id, recipe, stored.ref.media_type, stored.proof.size, not stored.written)
+def _put_twin(writer: Writer, legacy: Verdict) -> Twin:
+    recipe = legacy.recipe or Recipe.META
+    stored = writer.put_twin(legacy.blob_id, recipe)
+    return Twin(
+        legacy.blob_id, stored.ref.blob_id, recipe, stored.ref.media_type, stored.proof.size, not stored.written
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from blobkit.copies import Origin, Place, Source
+from blobkit.copies import Origin, Source
 from blobkit.deployment import Deployment
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId, is_blob_id
@@ -22,6 +22,7 @@ from blobkit.sessions.references import live
 from blobkit.sessions.source import ReadFault, Unread
 from blobkit.transfer import transfer_to
 
+_ERASED = "it was erased, so it is never restored. If a session still holds it, erase it again"
 _LOST_ROWS = (ReadFault.DAMAGED_DATABASE, ReadFault.MISSING_DATABASE, ReadFault.MISSING_RECORDS)
 
 
@@ -65,14 +66,14 @@ class RepairReport(Report):
 class OwnCopies:
     """While `unsearched` has anything, an id that `found` lacks may have a copy all the same."""
 
-    found: dict[BlobId, Place]
+    found: dict[BlobId, Match]
     unsearched: list[Unread]
 
 
 def own_copies(deployment: Deployment, ids: Collection[str]) -> OwnCopies:
     """Which of these lost blobs `repair` would restore from the deployment alone. It changes nothing."""
     search = Search(deployment, [], wanted := Wanted(deployment, ids))
-    found = {match.blob_id: match.place for match in search.matches()}
+    found = {match.blob_id: match for match in search.matches()}
     # A query can pass over the rows of a damaged database unawares.
     faults = [each for each in wanted.index.unread if each.fault in _LOST_ROWS] if wanted.ids else []
     return OwnCopies(found, list(dict.fromkeys([*search.coverage.unread, *faults])))
@@ -87,6 +88,8 @@ def repair(
     named = verify_deployment(Deployment.of(store), Plan(ids=ids)).problems if ids else []
     problems = {str(problem.blob_id): problem for problem in (*named, *survey.problems)}
     report.checked, report.errors = survey.ok + len(problems), survey.errors
+    for blob_id in sorted(problems.keys() & store.erased()):
+        report.unrecoverable.append(Problem(blob_id, problems.pop(blob_id).status, _ERASED, sessions=[]))
     if not problems:
         return report
 

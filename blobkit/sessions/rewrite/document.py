@@ -6,7 +6,7 @@ from functools import reduce
 from blobkit.sessions.history import GRAPH_FORMAT, Graph, find_wedge, is_current, well_formed
 from blobkit.sessions.rewrite import chains
 from blobkit.sessions.rewrite.edge import History, Rewrite, audited_rewrite
-from blobkit.sessions.rewrite.edits import edit_images
+from blobkit.sessions.rewrite.edits import Edits, edit_images
 from blobkit.sessions.rewrite.realtime import following
 from blobkit.sessions.writer import Blocked, Cure, Resolve, require_reproduced
 from blobkit.transcript.document import (
@@ -43,7 +43,8 @@ def cure_document(document: Document, resolve: Resolve, *, is_stored: bool) -> C
     graph = metadata.get(HISTORY_GRAPH)
     with well_formed("the session"):
         history = None if graph is None else _proven_history(graph)
-        parent = _unwedged(document)
+        unwedged = _unwedged(document, edits)
+        parent = edits.without_erased_bytes(unwedged)
         cured, revision = document | {"messages": after}, None
         if edits.deferred is not None:
             metadata[DEFERRED_TURN] = edits.deferred
@@ -58,7 +59,7 @@ def cure_document(document: Document, resolve: Resolve, *, is_stored: bool) -> C
             cured["updated_at"], revision = rewrite.commit["committed_at"], rewrite.commit["revision"]
     if metadata:
         cured["metadata"] = metadata
-    return CuredDocument(cured, parent, edits.cure(revision, healed=parent is not document["messages"]))
+    return CuredDocument(cured, parent, edits.cure(revision, healed=unwedged is not document["messages"]))
 
 
 def require_known_envelope(document: Document) -> None:
@@ -77,7 +78,7 @@ def _proven_history(graph: Graph) -> History:
     return History(graph["edges"][-1], graph["graph_prefix"])
 
 
-def _unwedged(document: Document) -> list[Message]:
+def _unwedged(document: Document, edits: Edits) -> list[Message]:
     live: list[Message] = document["messages"]
     if (wedge := find_wedge(document)) is None:
         return live
@@ -86,6 +87,8 @@ def _unwedged(document: Document) -> list[Message]:
             f"it is wedged, and no legacy id is the cause ({wedge.detail})",
             "restore it from a backup, or let `migrate --reanchor SESSION` drop its audit history, and migrate again",
         )
+    if not all(each.old in edits.outcomes for each in wedge.legacy):
+        raise Blocked("it is wedged by a legacy id", "heal it with `blobkit migrate` first")
     return wedge.healed
 
 

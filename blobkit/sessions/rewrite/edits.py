@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from blobkit.hashing.recipes import content_blob_id
+from blobkit.ids import BlobId
 from blobkit.sessions.writer import Cure, NewImage, Placeholder, Resolve, unfinished
+from blobkit.store.values import BlobRef
 from blobkit.transcript.document import COMPACTION_INTENTS, DEFERRED_TURN, Document, Message, copied
 from blobkit.transcript.fork import Rehome
 from blobkit.transcript.images import Image, deferred_images, images, objects
@@ -27,6 +29,15 @@ class Edits:
 
     def cure(self, revision: str | None, *, healed: bool = False) -> Cure:
         return Cure(self.rehomed, self.placeholders, revision, healed)
+
+    def without_erased_bytes(self, messages: list[Message]) -> list[Message]:
+        """The messages before the edits, where each inline image that became text is a reference. They hash alike."""
+        erased = {each.location: each.blob_id for each in self.placeholders}
+        result = copied(messages)
+        for image in images(result):
+            if image.is_inline and image.location in erased:
+                image.refer_to(BlobRef(BlobId(erased[image.location]), image.media_type))
+        return result
 
     def make(self, image: Image, new: NewImage | str) -> None:
         old = content_blob_id(image.media_type, image.data) if image.is_inline else image.blob_id

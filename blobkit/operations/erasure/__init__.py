@@ -1,0 +1,1 @@
+"""Finding every trace of one image, and destroying them."""

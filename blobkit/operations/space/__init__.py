@@ -1,0 +1,1 @@
+"""What takes the space, and giving back what nothing needs."""

@@ -1,0 +1,32 @@
+import click
+
+from blobkit.adapters.space import du
+from blobkit.adapters.targets import Where
+from blobkit.cli import options
+from blobkit.cli.render.output import Exit, say_json, say_next
+from blobkit.cli.render.space import render_du
+
+
+@click.command("du")
+@options.targets
+@options.show_all
+@options.workers
+@options.as_json
+def command(targets: list[str], where: Where, show_all: bool, workers: int | None, as_json: bool) -> Exit:
+    """Show what takes the space: by class, by media type and by session.
+
+    Shared blobs and hard links count once. It changes nothing, and is safe beside a running gateway.
+
+    \b
+    Example:
+      blobkit du /var/lib/meta
+    """
+    found = options.opened(targets, where)
+    with options.plan("Measuring", workers) as plan:
+        report = du(found, plan=plan)
+    if as_json:
+        say_json(report)
+    else:
+        render_du(report, show_all=show_all)
+        say_next(*report.next_steps)
+    return Exit.of(bad_target=found.errors, incomplete=report.errors)
