@@ -139,10 +139,13 @@ def sync_file(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
-def start_writing_out(descriptor: int) -> None:
-    """Have the disk begin on a file that is synced later. Linux does so for pages that it is told are not needed."""
+def start_writing_out(folder: StrPath) -> None:
+    """Have a file system write all that it holds back, in large pieces. That proves nothing: a sync must follow."""
     if sys.platform == "linux":
-        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+        import ctypes
+
+        with opened(folder) as descriptor:
+            ctypes.CDLL(None).syncfs(descriptor)
 
 
 def sync_folder(path: StrPath) -> None:

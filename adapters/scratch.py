@@ -32,10 +32,14 @@ def scratch_in(parent: StrPath) -> Iterator[Path]:
             _remove(folder)
 
 
+def is_scratch(name: str) -> bool:
+    return _NAME.fullmatch(name) is not None
+
+
 def clear_scratch(parent: StrPath) -> None:
     """Only this user's own folders are touched, and never through a link."""
     with suppress(OSError):
-        for folder in [Path(parent, name) for name in names_in(parent) if _NAME.fullmatch(name)]:
+        for folder in [Path(parent, name) for name in names_in(parent) if is_scratch(name)]:
             with suppress(OSError):
                 if folder.lstat().st_uid == os.geteuid() and not folder.is_symlink():
                     with opened(folder / _LOCK, os.O_RDWR | os.O_NOFOLLOW) as lock:

@@ -8,7 +8,9 @@ import random
 import sqlite3
 import tarfile
 import uuid
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 _WRITTEN = Path(__file__).parents[1] / "tests" / "data" / "written" / "realms-0.9.8-jsonl.tar.xz"
@@ -18,8 +20,8 @@ _WORDS = f"{argparse.__doc__} {json.__doc__} {random.__doc__}".split()  # Any En
 _WHEN = "2026-09-21T10:00:00Z"
 
 
-def build(folder: Path, sessions: int, turns: int = 20) -> None:
-    """Make `folder` a WholeBlob realm with meerkat's own schema. Every tenth turn has a 4 KiB image under a raw id.
+def build(folder: Path, sessions: int, turns: int = 20, image_every: int = 10, *, legacy: bool = True) -> None:
+    """Make `folder` a WholeBlob realm with meerkat's own schema. Its images have 4 KiB, and if `legacy`, raw ids.
 
     A session of 20 turns takes about 25 KiB.
     """
@@ -34,18 +36,20 @@ def build(folder: Path, sessions: int, turns: int = 20) -> None:
                 db.execute(f"DELETE FROM {table}")
         for number in range(sessions):
             session_id = str(uuid.UUID(int=0x01900000_0000_7000_8000 << 48 | number))
-            body = _compact(_document(folder, session_id, turns))
+            body = _compact(_document(session_id, turns, image_every, partial(_image, folder, legacy)))
             digest = "row-sha256:" + hashlib.sha256(body).hexdigest()
             db.execute("INSERT INTO runtime_whole_blob_bodies VALUES (?, ?)", (digest, body))
             authority = (f"rt:session:{session_id}", session_id, digest)
             db.execute("INSERT INTO runtime_whole_blob_authority VALUES (?, 1, ?, 1, ?)", authority)
 
 
-def _document(folder: Path, session_id: str, turns: int) -> dict[str, object]:
+def _document(
+    session_id: str, turns: int, image_every: int, image: Callable[[random.Random], object]
+) -> dict[str, object]:
     chance, messages = random.Random(session_id), list[dict[str, object]]()
     for turn in range(turns):
         text = " ".join(chance.choices(_WORDS, k=85))
-        content = text if turn % 10 else [{"type": "text", "text": text}, _image(folder, chance)]
+        content = text if turn % image_every else [{"type": "text", "text": text}, image(chance)]
         blocks = [{"block_type": "text", "data": {"text": text}}]
         messages.append({"role": "user", "content": content, "created_at": _WHEN})
         messages.append({"role": "block_assistant", "blocks": blocks, "stop_reason": "end_turn", "created_at": _WHEN})
@@ -54,9 +58,9 @@ def _document(folder: Path, session_id: str, turns: int) -> dict[str, object]:
     return envelope | {"metadata": {}, "usage": usage}
 
 
-def _image(folder: Path, chance: random.Random) -> dict[str, str]:
+def _image(folder: Path, legacy: bool, chance: random.Random) -> dict[str, str]:
     data = b"\x89PNG\r\n\x1a\n" + chance.randbytes(4088)
-    digest = hashlib.sha256(b"image/png\0" + data).hexdigest()
+    digest = hashlib.sha256(b"image/png\0" + (data if legacy else base64.b64encode(data))).hexdigest()
     path = folder / "blobs" / digest[:2] / f"{digest}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(_compact({"media_type": "image/png", "data": base64.b64encode(data).decode()}))

@@ -45,6 +45,14 @@ def mixed(count: int, damaged_every: int = 100) -> Iterator[dict[str, bytes]]:
         yield files_of("meta", recipe, data, damaged=number % damaged_every == 0)
 
 
+def lognormal(layout: str, count: int, median: int, sigma: float, recipes: list[str]) -> Iterator[dict[str, bytes]]:
+    """Sizes as photos and screenshots have them, up to 20 MiB."""
+    rng = random.Random(5)
+    for number in range(count):
+        size = min(20 * MIB, 100 + int(median * rng.lognormvariate(0, sigma)))
+        yield files_of(layout, rng.choice(recipes), image(number, size))
+
+
 @contextmanager
 def scratch(folder: Path, blobs: Iterable[dict[str, bytes]] = ()) -> Iterator[Path]:
     """A folder with these files on disk, which is removed afterwards."""

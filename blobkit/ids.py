@@ -37,9 +37,11 @@ class BlobId(str):
     __slots__ = ()
 
     def __new__(cls, text: str) -> Self:
+        if type(text) is cls:
+            return text
         if not isinstance(text, str) or not _ID.fullmatch(text):
             raise InvalidId(text)
-        return super().__new__(cls, text)
+        return str.__new__(cls, text)
 
     @classmethod
     def of(cls, digest: str) -> Self:

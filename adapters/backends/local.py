@@ -11,7 +11,7 @@ import stat
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from itertools import islice
 
 from blobkit.adapters.disk import (
@@ -32,6 +32,7 @@ from blobkit.store.backend import (
     PUBLIC,
     WHOLE,
     Backend,
+    Ends,
     NotAFile,
     Reader,
     Skimmed,
@@ -66,58 +67,61 @@ class _Reader:
         os.close(self.descriptor)
 
 
-class _Staged:
+class Temporary:
     """A temporary file in `folder`. It becomes an object of the store at `root`, and is owned like that."""
 
     def __init__(self, root: str, folder: str, label: str, at_most: int) -> None:
         self._root, self._at_most, self._is_link = root, at_most, False
-        self._path: str | None = f"{folder}/{label}{os.urandom(16).hex()}.tmp"
-        self._file = open(self._path, "x+b", 64 << 10, opener=_open_private)  # noqa: SIM115
+        self.path: str | None = f"{folder}/{label}{os.urandom(16).hex()}.tmp"
+        self._file = open(self.path, "x+b", 64 << 10, opener=_open_private)  # noqa: SIM115
         self.write = self._file.write
 
-    def __enter__(self) -> "_Staged":
+    def __enter__(self) -> "Temporary":
         return self
 
     def take(self, original: _Reader) -> bool:
         """Get an open file's bytes by a reflink, which damage to one name spares, or else by a hard link."""
-        assert self._path, "a staged file is committed once"
+        assert self.path, "a staged file is committed once"
         with suppress(OSError):
             if sys.platform == "linux":
                 fcntl.ioctl(self._file.fileno(), _FICLONE, original.descriptor)
                 return True
         with suppress(OSError):
             self._file.close()
-            os.unlink(self._path)
-            os.link(original.path, self._path)
-            self._file, self._is_link = open(self._path, "rb"), True  # noqa: SIM115
-            return os.path.samestat(os.lstat(self._path), os.fstat(original.descriptor))
+            os.unlink(self.path)
+            os.link(original.path, self.path)
+            self._file, self._is_link = open(self.path, "rb"), True  # noqa: SIM115
+            return os.path.samestat(os.lstat(self.path), os.fstat(original.descriptor))
         return False
 
     def commit(self, key: str) -> None:
-        assert self._path, "a staged file is committed once"
         self._file.flush()
         if not self._is_link:
             own_like(self._root, self._file.fileno(), at_most=self._at_most)
+        self._place(key)
+        if not self._is_link:  # Renaming onto another name of the same file leaves both.
+            self.path = None
+
+    def _place(self, key: str) -> None:
+        assert self.path, "a staged file is committed once"
         sync_file(self._file.fileno())
         target = f"{self._root}/{key}"
         try:
             try:
-                os.replace(self._path, target)
+                os.replace(self.path, target)
             except FileNotFoundError:
                 make_inner_folder(os.path.dirname(target), self._at_most)
-                os.replace(self._path, target)
+                os.replace(self.path, target)
         except OSError as error:
-            if error.errno != errno.EXDEV or os.path.dirname(self._path) == os.path.dirname(target):
+            if error.errno != errno.EXDEV or os.path.dirname(self.path) == os.path.dirname(target):
                 raise
             self._commit_from(os.path.dirname(target), key)
-        else:
-            if not self._is_link:  # Renaming onto another name of the same file leaves both.
-                self._path = None
+            os.unlink(self.path)
 
     def _commit_from(self, folder: str, key: str) -> None:
         """The key's folder is on another file system, so the bytes are staged again there."""
         self._file.seek(0)
-        with _Staged(self._root, folder, "", self._at_most) as near:
+        with Temporary(self._root, folder, "", self._at_most) as near:
             for chunk in read_chunks(self._file.read):
                 near.write(chunk)
             near.commit(key)
@@ -125,9 +129,9 @@ class _Staged:
     def __exit__(self, *_: object) -> None:
         with suppress(OSError):  # What is still buffered was never committed.
             self._file.close()
-        if self._path:
+        if self.path:
             with suppress(OSError):
-                os.unlink(self._path)
+                os.unlink(self.path)
 
 
 def _open_private(path: str, flags: int) -> int:
@@ -201,6 +205,12 @@ class LocalBackend(Backend):
         finally:
             os.close(descriptor)
 
+    def ends(self, key: str, tail: int) -> Ends:
+        path = f"{self.location}/{key}"
+        with closing(_Reader(os.open(path, _READ), path)) as file:
+            last = os.pread(file.descriptor, tail, max(0, file.size - tail)) if tail else b""
+            return Ends(file.size, file.read(HEAD), last)
+
     def names(self, folder: str, start: str = "", stop: str | None = None) -> Iterator[str]:
         path = os.path.join(self.location, folder) if folder else self.location
         try:
@@ -219,17 +229,29 @@ class LocalBackend(Backend):
     def stage(self, label: str = "") -> AbstractContextManager[Staged]:
         with suppress(FileNotFoundError):
             if self._is_prepared:
-                return _Staged(self.location, self.location, label, self._at_most)
+                return self._temporary(label)
         self._prepare()
-        return _Staged(self.location, self.location, label, self._at_most)
+        return self._temporary(label)
 
-    def share(self, original: Reader) -> _Staged | None:
+    def _temporary(self, label: str) -> Temporary:
+        return Temporary(self.location, self.location, label, self._at_most)
+
+    @contextmanager
+    def batched(self) -> Iterator[Backend]:
+        from blobkit.adapters.backends.batched import BatchedBackend
+        from blobkit.adapters.scratch import scratch_in
+
+        self._prepare()
+        with scratch_in(self.location) as waiting:
+            yield BatchedBackend(self, str(waiting))
+
+    def share(self, original: Reader) -> Temporary | None:
         if not isinstance(original, _Reader):
             return None
         if not self._is_prepared:
             self._prepare()
         with ExitStack() as stack:
-            staged = stack.enter_context(_Staged(self.location, self.location, "", self._at_most))
+            staged = stack.enter_context(self._temporary(""))
             if not staged.take(original):
                 return None
             stack.pop_all()

@@ -11,6 +11,7 @@ from blobkit.adapters.backends.local import LocalBackend
 from blobkit.adapters.disk import names_in, status_of
 from blobkit.adapters.formats.file_contents import File, in_file
 from blobkit.adapters.home.layout import BLOBS, GARBAGE, SQLITE_SIBLINGS, home_at
+from blobkit.adapters.scratch import is_scratch
 from blobkit.adapters.search import is_store
 from blobkit.adapters.sessions.inline import in_database
 from blobkit.adapters.targets import LOCAL_STORE
@@ -61,10 +62,10 @@ class _Walk:
             return
         is_hidden = path.name.startswith(".") and path.name not in _SEARCHED_THOUGH_HIDDEN and not is_named
         if stat.S_ISDIR(status.st_mode):
-            if is_hidden:
-                yield Hidden(str(path))
-            else:
+            if not is_hidden:
                 yield from self._in_folder(path)
+            elif not is_scratch(path.name):
+                yield Hidden(str(path))
         elif stat.S_ISREG(status.st_mode) and status.st_size and not is_hidden:
             self.counts["files"] += 1
             origin = Origin.FILE if self._homes.isdisjoint(path.parents) else Origin.INLINE

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from blobkit.adapters.backends.batched import batched
+from blobkit.adapters.backends.local import LocalBackend
 from blobkit.adapters.disk import make_inner_folder, names_in, opened, own_like, sync_folder
 from blobkit.adapters.formats.tombstones import write_tombstones
 from blobkit.adapters.garbage import GarbageFolder
@@ -61,9 +61,9 @@ class Restoring:
             unpacked = unpack(archive, self._scratch, snapshot.archive.unpacked_size)
             archive.unlink()
             sync_tree(self._scratch)
-            with batched(str(self.home.blobs)) as backend:
-                store = LAYOUTS[self.home.blob_layout](backend)
-                report.blobs, skipped = restore_blobs(repository, snapshot, store, plan, skip_damaged=skip_damaged)
+            store = LAYOUTS[self.home.blob_layout](LocalBackend(str(self.home.blobs), fence=nullcontext))
+            make_inner_folder(self.home.blobs)
+            report.blobs, skipped = restore_blobs(repository, snapshot, store, plan, skip_damaged=skip_damaged)
             unpacked.finish()
         except SNAPSHOT_FAULTS as fault:
             raise refusal(snapshot.name, fault) from None

@@ -4,14 +4,11 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from blobkit.adapters.backends import url_scheme
-from blobkit.adapters.backends.batched import batched
 from blobkit.adapters.disk import names_in
 from blobkit.adapters.home.artifacts import remove
 from blobkit.adapters.home.keys import find_keys
@@ -26,7 +23,7 @@ from blobkit.adapters.snapshots.encryption import encrypt
 from blobkit.adapters.snapshots.keys import keys_to_take
 from blobkit.adapters.targets import deployment_in
 from blobkit.deployment import Deployment
-from blobkit.errors import Incomplete, StorageFailed, faults_as
+from blobkit.errors import Incomplete
 from blobkit.hashing.payload import read_chunks
 from blobkit.operations.backup.blobs import Holdings, back_up_blobs
 from blobkit.operations.backup.report import DeploymentBackup, LeftOut
@@ -39,7 +36,6 @@ from blobkit.snapshots import index
 from blobkit.snapshots.index import Archive, Snapshot, State
 from blobkit.snapshots.repository import Repository
 from blobkit.store.backend import PUBLIC
-from blobkit.store.base import BlobStore
 from blobkit.store.listing import Stray, StrayKind
 
 _TOMBSTONE = re.compile(rf"{DEPLOYMENT}/{TOMBSTONES[Loss.ERASED]}/([0-9a-f]{{64}}\.json)")
@@ -76,10 +72,9 @@ class Run:
         with scratch_in(spacious_folder()) as scratch:
             moment = cut(contents, scratch / "cut")
             soundness = _judge(source, moment)
-            with self._store() as store:
-                sent, faults, strays = back_up_blobs(
-                    deployment.store, store, self.holdings, soundness.required, self.plan
-                )
+            sent, faults, strays = back_up_blobs(
+                deployment.store, self.repository.store, self.holdings, soundness.required, self.plan
+            )
             moment.add(_beside_blobs(source, contents, strays))
             keys, key_folders = keys_to_take(source.keys, soundness.session_ids, source.home.path)
             moment.add(keys)
@@ -120,15 +115,6 @@ class Run:
             problems=soundness.problems,
             left_out=[LeftOut(*each) for each in moment.left_out.items()],
         )
-
-    @contextmanager
-    def _store(self) -> Iterator[BlobStore]:
-        store = self.repository.store
-        with ExitStack() as stack:
-            if not url_scheme(store.location):
-                with faults_as(StorageFailed):
-                    store = type(store)(stack.enter_context(batched(store.location)))
-            yield store
 
     def _archive(self, moment: Cut, scratch: Path) -> tuple[Path, Archive]:
         """Each form is deleted once the next is made, so that twice the cut's size is room enough."""

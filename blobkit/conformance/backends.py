@@ -45,9 +45,12 @@ class BackendConformance:
                     filled += count
             assert buffer[:filled] == data
             head, rest = backend.skim(key)
-            assert (rest is None) == (size <= WHOLE)
+            assert rest is None or size > WHOLE
             assert rest is None or len(head) <= HEAD
             assert head + (_rest(rest) if rest else b"") == data
+            if size:
+                ends = backend.ends(key, 6)
+                assert (ends.size, data[: len(ends.head)], ends.tail) == (size, ends.head, data[-6:])
 
     def test_an_absent_key_is_not_found_and_an_absent_folder_is_empty(self, backend: Backend) -> None:
         _put(backend, "folder/key", b"1")

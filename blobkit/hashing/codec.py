@@ -35,6 +35,11 @@ def is_digits(text: Buffer) -> bool:
     return decoded == whole // 4 * 3 and not bytes(text[whole:]).translate(None, ALPHABET)
 
 
+def is_plain(text: bytes) -> bool:
+    """Whether it may be a piece of base64, and so stands in JSON as it is."""
+    return is_digits(memoryview(text)[:-2]) and not text[-2:].translate(None, ALPHABET + b"=")
+
+
 def _fault(text: Buffer) -> str:
     if odd := re.search(rb"[^A-Za-z0-9+/=]", text):
         if odd[0] in b"-_":

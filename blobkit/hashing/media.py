@@ -2,7 +2,7 @@
 
 import re
 import string
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ _GUESSED = re.compile(r"text/.*|application/(json|x-ndjson|javascript|x-dosexec)
 _AS_UPLOADED = {"image/vnd.microsoft.icon": "image/x-icon", "image/x-jp2-codestream": "image/j2c"}
 
 
+@lru_cache(256)
 def canonical_media_type(media_type: str) -> str:
     """Without parameters or outer white space, and with ASCII letters in lower case. There are no aliases."""
     return media_type.partition(";")[0].strip(_WHITE_SPACE).translate(_ASCII_LOWER)

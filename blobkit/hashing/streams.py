@@ -38,9 +38,9 @@ class OpenSSL:
     is_digits = staticmethod(codec.is_digits)
 
     def hash_all(self, streams: Iterable[AnyStream]) -> Iterator[tuple[AnyStream, str]]:
-        buffer = memoryview(bytearray(CHUNK))
+        buffer = None
         for stream in streams:
-            hasher = hashlib.sha256()
+            hasher, buffer = hashlib.sha256(), buffer or memoryview(bytearray(CHUNK))
             while count := stream.readinto(buffer):
                 hasher.update(buffer[:count])
             yield stream, hasher.hexdigest()

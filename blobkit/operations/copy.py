@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -13,7 +13,7 @@ from blobkit.deployment import Deployment
 from blobkit.errors import BadInput, Corrupt, Incomplete, NotFound, ReadFailed
 from blobkit.hashing.digests import digest
 from blobkit.hashing.payload import Opener
-from blobkit.ids import SCHEME, BlobId, is_blob_id
+from blobkit.ids import BlobId, is_blob_id
 from blobkit.reports import Report
 from blobkit.scan.engine import scan
 from blobkit.scan.fast import verify_batch
@@ -27,7 +27,8 @@ from blobkit.store.listing import Stray, StrayKind, require_listed, unlisted
 from blobkit.store.writer import Written
 from blobkit.transfer import Transfer, transfer_to
 
-_Outcome = Verdict | Written | Problem
+_Outcome = Verdict | Written | Problem | BlobId
+"""A bare id is that of a blob that the destination has erased."""
 
 
 class Limit(StrEnum):
@@ -101,7 +102,7 @@ def copy_blobs(source: BlobStore, destination: BlobStore, plan: Plan, required: 
                 copier.record(part.result)
                 strays += (stray for stray in part.strays if stray.detail)
         for blob_id, opened in _misplaced(strays, source):
-            copier.record(transfer.each(copier.allowed([blob_id.digest]), partial(transfer.put, opened)))
+            copier.record(copier.each([blob_id.digest], partial(transfer.put, opened)))
         if copier.unseen and not transfer.is_stopped:  # Only a read can show that a blob is gone.
             with transfer.scan(
                 source, copier.copy_afresh, replace(plan, ids=list(map(BlobId, copier.unseen)))
@@ -165,10 +166,13 @@ class _Listed:
     """Which blobs a store may hold, at eight bytes for each. It only saves looking: it never counts as proof."""
 
     def __init__(self, store: BlobStore) -> None:
-        self._prefixes = array("Q")
+        self._prefixes, self.is_whole = array("Q"), False
         with suppress(ReadFailed):  # A new store has no folder yet.
+            reasons = []
             for page in store.pages():
                 self._prefixes.extend(int(digest[:16], 16) for digest in page.digests)
+                reasons += unlisted(page.strays)
+            self.is_whole = not reasons
 
     def __contains__(self, digest: str) -> bool:
         index = bisect_left(self._prefixes, prefix := int(digest[:16], 16))
@@ -181,6 +185,8 @@ class _Copier:
     def __init__(self, transfer: Transfer, report: CopyReport, unseen: set[str]) -> None:
         self._transfer, self._report, self._destination = transfer, report, transfer.destination
         self._listed = _Listed(self._destination)
+        if self._listed.is_whole:
+            transfer.writer.is_new = lambda digest: digest not in self._listed
         self._erased = set(self._destination.erased())
         self.unseen = unseen - self._erased
         self.faults: dict[str, tuple[Status, str]] = {}
@@ -194,18 +200,17 @@ class _Copier:
         return [*proven.values(), *self.copy_afresh(source, [each for each in digests if each not in proven])]
 
     def copy_afresh(self, source: BlobStore, digests: list[str]) -> list[_Outcome]:
-        def copy_one(blob_id: BlobId) -> Written | Problem:
-            return self._transfer.copy(source, partial(source.open_unverified, blob_id), blob_id)
+        return self.each(digests, partial(self._transfer.copy, source))
 
-        return list(self._transfer.each(self.allowed(digests), copy_one))
-
-    def allowed(self, digests: list[str]) -> list[str]:
-        self._report.erased += (BlobId.of(digest) for digest in digests if SCHEME + digest in self._erased)
-        return [digest for digest in digests if SCHEME + digest not in self._erased]
+    def each(self, digests: list[str], put: Callable[[BlobId], Written | Problem]) -> list[_Outcome]:
+        return list(self._transfer.each(digests, lambda blob_id: blob_id if blob_id in self._erased else put(blob_id)))
 
     def record(self, outcomes: Iterable[_Outcome]) -> None:
         report = self._report
         for outcome in outcomes:
+            if isinstance(outcome, BlobId):
+                report.erased.append(outcome)
+                continue
             if isinstance(outcome, Problem):
                 self.unseen.discard(blob_id := BlobId(outcome.blob_id or ""))
                 self.faults[blob_id.digest] = Status(outcome.status), outcome.detail

@@ -162,7 +162,7 @@ def restore_blobs(
     repository: Repository, snapshot: Snapshot, destination: BlobStore, plan: Plan, *, skip_damaged: bool
 ) -> tuple[int, list[Problem]]:
     """How many were written, and those that were skipped. Unless `skip_damaged`, one fault is a refusal."""
-    sent = send(repository.store, destination, repository.blobs_of(snapshot.name), plan)
+    sent = send(repository.store, destination, repository.blobs_of(snapshot.name), (), plan)
     required = dict.fromkeys(map(str, map(BlobId.of, sent.faults)), "")
     problems = list(settle(repository.store, sent.faults, [], required).values())
     if problems and not skip_damaged:

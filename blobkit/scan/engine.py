@@ -2,36 +2,27 @@
 
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from functools import partial
-from itertools import chain
-from time import perf_counter
 from typing import Generic, TypeVar
 
 from blobkit.errors import ReadFailed
 from blobkit.ids import BlobId
 from blobkit.scan import pools
+from blobkit.scan.forking import Map, forked, on_threads
 from blobkit.scan.plan import Plan
+from blobkit.scan.sizing import WORTH_FORKING, Batch, Listing
 from blobkit.store.base import BlobStore
-from blobkit.store.listing import Page, Stray
+from blobkit.store.listing import Stray
 
 Result = TypeVar("Result")
 Job = Callable[[BlobStore, list[str]], Result]
-"""Takes a store and some digests. Unless the plan asks for threads, it and its result can be pickled."""
+"""Takes a store and some digests. Unless the plan asks for threads, its result can be pickled, and so can it
+unless it writes."""
 
-# Work is counted in bytes to hash. Opening an object costs about as much as this many.
-_OPENING = 16 << 10
-_WORTH_WORKERS = 64 << 20
-_BATCH_WORK = (32 << 20, 512 << 20)
-_LARGEST_BATCH = 8192
-_WAITING_BATCH = 32
-_PROBES = 24
-_LANES = 16
-_WORTH_TIMING = 200
-_READ_CPU_SECONDS = 0.0004
-_LARGE = 1 << 20
-_FEWEST_FOR_SMALL, _FEWEST_FOR_LARGE = 16, 4
+_WAITING_BATCH, _LARGEST_WAITING_BATCH = 32, 1536
+_MOST_WAITING_PROCESSES = 8
 
 
 @dataclass(frozen=True)
@@ -44,78 +35,6 @@ class Part(Generic[Result]):
     finished: int | None
 
 
-@dataclass
-class _Batch:
-    digests: list[str] = field(default_factory=list)
-    strays: list[Stray] = field(default_factory=list)
-    finished: int | None = None
-
-
-class _Listing:
-    """A plan's pages. Ids are uniform, so the first pages tell how many blobs there are, and how large."""
-
-    def __init__(self, store: BlobStore, plan: Plan) -> None:
-        self._shards, self._seen, self._pages_seen = len(plan.shards), 0, 0
-        pages, first = map(self._count, plan.pages(store)), []
-        while self._seen < 10 * _PROBES and (page := next(pages, None)):
-            first.append(page)
-        self._pages = chain(first, pages)
-        self._first = [digest for page in first for digest in page.digests]
-        probes = self._first[:_PROBES] if store.concurrency == 1 else []
-        self.sizes = [probed_size(store, digest) for digest in probes]
-        self.weight = _OPENING + sum(self.sizes) // max(len(probes), 1)
-        self.fills_lanes = _LANES * max(self.sizes, default=0) // self.weight
-        """The number of blobs that keeps every lane busy for as long as the largest takes."""
-
-    def in_flight(self, store: BlobStore) -> int:
-        """Enough reads to hide a remote store's latency. With a near one, large objects need few threads."""
-        if store.concurrency == 1 or self.total < _WORTH_TIMING:
-            return store.concurrency
-        sizes, seconds = zip(*(_timed_size(store, digest) for digest in self._first[:5]), strict=True)
-        fewest = _FEWEST_FOR_LARGE if sum(sizes) > _LARGE * len(sizes) else _FEWEST_FOR_SMALL
-        return min(store.concurrency, max(fewest, int(min(seconds) / _READ_CPU_SECONDS)))
-
-    def _count(self, page: Page) -> Page:
-        self._seen += len(page.digests)
-        self._pages_seen += 1
-        return page
-
-    @property
-    def total(self) -> int:
-        return self._seen * self._shards // max(self._pages_seen, 1)
-
-    def batches(self, workers: int, smallest: int, largest: int) -> Iterator[_Batch]:
-        """Whole shards, or pieces of one. They shrink towards the end, so that the workers finish together."""
-        batch, given = _Batch(), 0
-        for page in self._pages:
-            size = max(1, min(largest, max(smallest, (self.total - given) // (2 * workers))))
-            if batch.digests and len(batch.digests) + len(page.digests) > size:
-                yield batch
-                batch, given = _Batch(), given + len(batch.digests)
-            last = max(len(page.digests) - 1, 0) // size * size
-            for start in range(0, last, size):
-                yield _Batch(page.digests[start : start + size])
-            given += last
-            batch.digests += page.digests[last:]
-            batch.strays += page.strays
-            batch.finished = page.shard + 1
-        yield batch
-
-
-def probed_size(store: BlobStore, digest: str) -> int:
-    """A blob's stored length, from its first bytes. It is 0 where that takes more."""
-    with suppress(OSError):
-        if found := store.slice(digest):
-            found.close()
-            return found.length
-    return 0
-
-
-def _timed_size(store: BlobStore, digest: str) -> tuple[int, float]:
-    start = perf_counter()
-    return probed_size(store, digest), perf_counter() - start
-
-
 def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Generator[Part[Result], None, None]:
     """Run a job over a store's blobs, in id order and bounded memory. Raises ReadFailed if it cannot be listed."""
     plan = plan or Plan()
@@ -124,14 +43,32 @@ def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Genera
     if plan.executor and store.concurrency > 1 and plan.ids is None:
         yield from _by_shard(store, job, plan, plan.executor)
         return
-    listing, done = _Listing(store, plan), 0
-    waits = plan.threads or store.concurrency > 1
-    workers = plan.workers or max(pools.usable_cpus(), listing.in_flight(store))
-    smallest, largest = (min(work // listing.weight, _LARGEST_BATCH) for work in _BATCH_WORK)
-    smallest = max(smallest, min(listing.fills_lanes, -(-listing.total // workers)))
+    with ExitStack() as stack:
+        fork = partial(_forked_for_waiting, stack, store, job, plan)
+        processes = fork() if store.concurrency > 1 else None  # It is now or never: listing a bucket starts threads.
+        listing, done = Listing(store, plan), 0
+        if store.concurrency == 1 and plan.destination and listing.is_worth_forking:
+            processes = fork()
+        if processes and listing.is_worth_forking:
+            parts = _on_threads_of_processes(listing, processes)
+        else:
+            parts = _on_workers(store, job, plan, listing)
+        for part in stack.enter_context(closing(parts)):
+            done += part.count
+            if plan.progress:
+                plan.progress(done, max(done, listing.total))
+            yield part
+
+
+def _on_workers(
+    store: BlobStore, job: Job[Result], plan: Plan, listing: Listing
+) -> Generator[Part[Result], None, None]:
+    waits = plan.stays_in_process or store.concurrency > 1
+    workers = plan.workers or max(pools.usable_cpus(), listing.in_flight)
+    smallest, largest = listing.batch_sizes(workers)
     if waits:
         smallest, largest = 1, min(largest, _WAITING_BATCH)
-    elif not (plan.workers or plan.executor) and listing.total * listing.weight < _WORTH_WORKERS:
+    elif not (plan.workers or plan.executor or listing.is_worth_workers):
         workers = 1
     with ExitStack() as stack:
         executor = plan.executor
@@ -142,18 +79,44 @@ def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Genera
         run = partial(_run_if_visible if plan.executor else _run, store, job)
         batches = listing.batches(workers, smallest, largest)
         for result in pools.in_order(executor, run, batches, 256 if plan.executor else 8 * workers):
-            part = _run(store, job, result) if isinstance(result, _Batch) else result
-            done += part.count
-            if plan.progress:
-                plan.progress(done, max(done, listing.total))
-            yield part
+            yield _run(store, job, result) if isinstance(result, Batch) else result
 
 
-def _run(store: BlobStore, job: Job[Result], batch: _Batch) -> Part[Result]:
+def _forked_for_waiting(
+    stack: ExitStack, store: BlobStore, job: Job[Result], plan: Plan
+) -> Map[tuple[int, Batch], list[Part[Result]]] | None:
+    """Many requests or writes at once take more than one interpreter."""
+
+    def run(task: tuple[int, Batch]) -> list[Part[Result]]:
+        threads, batch = task
+        return on_threads(threads, partial(_run, store, job), batch.pieces(threads))
+
+    is_few = plan.ids is not None and len(plan.ids) < WORTH_FORKING
+    stores = filter(None, (store, plan.destination))
+    if is_few or plan.threads or plan.workers or plan.executor or not all(each.survives_fork() for each in stores):
+        return None
+    return stack.enter_context(forked(_waiting_processes(), run, writes=plan.destination is not None))
+
+
+def _waiting_processes() -> int:
+    return min(pools.usable_cpus(), _MOST_WAITING_PROCESSES)
+
+
+def _on_threads_of_processes(
+    listing: Listing, processes: Map[tuple[int, Batch], list[Part[Result]]]
+) -> Generator[Part[Result], None, None]:
+    count = _waiting_processes()
+    threads = -(-listing.in_flight // count)
+    largest = min(threads * _WAITING_BATCH, _LARGEST_WAITING_BATCH)
+    for parts in processes((threads, batch) for batch in listing.batches(count, threads, largest)):
+        yield from parts
+
+
+def _run(store: BlobStore, job: Job[Result], batch: Batch) -> Part[Result]:
     return Part(job(store, batch.digests), len(batch.digests), batch.strays, batch.finished)
 
 
-def _run_if_visible(store: BlobStore, job: Job[Result], batch: _Batch) -> Part[Result] | _Batch:
+def _run_if_visible(store: BlobStore, job: Job[Result], batch: Batch) -> Part[Result] | Batch:
     """A worker on another machine may lack the store's folder. It hands its batch back, or all would seem removed."""
     with suppress(ReadFailed):
         if not batch.digests or store.exists(BlobId.of(batch.digests[0])):

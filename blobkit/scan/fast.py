@@ -71,6 +71,7 @@ class _Confirming:
     def __init__(self, store: BlobStore, digests: list[str]) -> None:
         self.good: dict[str, Verdict] = {}
         self._store, self._count = store, len(digests)
+        self._small_at_once = _SMALL_AT_ONCE if store.concurrency == 1 else 1  # There are hundreds of such threads.
         self._unopened = deque(digests)
         self._small: list[tuple[str, Slice]] = []
         self._large: deque[tuple[str, Slice]] = deque()
@@ -119,7 +120,7 @@ class _Confirming:
 
     def _open_until(self, large: int) -> None:
         unopened, small, cut = self._unopened, self._small, self._store.slice
-        while unopened and len(self._large) < large and len(small) < _SMALL_AT_ONCE:
+        while unopened and len(self._large) < large and len(small) < self._small_at_once:
             try:
                 piece = cut(digest := unopened.popleft())
             except OSError:

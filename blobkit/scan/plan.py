@@ -33,7 +33,9 @@ class Plan:
     seed: int = field(default_factory=lambda: int.from_bytes(os.urandom(4)))
     workers: int | None = None
     threads: bool = False
-    """Stay in this process, for a job that writes or that cannot be pickled."""
+    """Stay in this process, for a job that cannot be pickled."""
+    destination: BlobStore | None = None
+    """The store that the job writes to. It then runs on threads, of this process or of forked ones."""
     executor: "Executor | None" = None
     progress: Progress | None = None
 
@@ -46,6 +48,10 @@ class Plan:
     @property
     def is_partial(self) -> bool:
         return self.shards != SHARDS or self.ids is not None or self.sample < 100
+
+    @property
+    def stays_in_process(self) -> bool:
+        return self.threads or self.destination is not None
 
     def samples(self, digest: str) -> bool:
         """Digests are uniform, so a window on their last digits is a fair sample, and the same on every machine."""

@@ -16,7 +16,9 @@ _Result = TypeVar("_Result")
 
 WRITING_THREADS = 16
 """Durable writes mostly wait for the disk, which takes many at once."""
-_SMALL = 32 << 10
+_SMALL = 128 << 10
+_MOST_DESCRIPTORS = 4096
+_turn = [0]
 _HASHING_THREADS = 16  # More would only wait for the GIL, and each keeps many files open.
 
 
@@ -29,23 +31,42 @@ def usable_cpus() -> int:
     return cpus
 
 
-def thread_pool(workers: int, sizes: Collection[int] = ()) -> Executor:
-    """`sizes` is a sample of the blobs. Threads for small ones share one CPU.
+def spare_descriptors() -> int:
+    """How many files and connections a scan may have open, if the rest of the program is to have some."""
+    import resource
 
-    They mostly trade the GIL, and across CPUs that takes longer than their work.
-    """
+    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return _MOST_DESCRIPTORS if soft == resource.RLIM_INFINITY else min(soft * 3 // 4, _MOST_DESCRIPTORS)
+
+
+def are_small(sizes: Collection[int]) -> bool:
+    """Whether threads would mostly trade the GIL over such blobs. Across CPUs that takes longer than their work."""
+    return sum(sizes) < _SMALL * len(sizes)
+
+
+def thread_pool(workers: int, sizes: Collection[int] = ()) -> Executor:
+    """`sizes` is a sample of the blobs. Threads for small ones share one CPU."""
     from concurrent.futures import ThreadPoolExecutor
 
-    are_small = sum(sizes) < _SMALL * len(sizes)
-    return ThreadPoolExecutor(workers, initializer=_keep_to_one_cpu if are_small else None)
+    return ThreadPoolExecutor(workers, initializer=keep_to_one_cpu if are_small(sizes) else None)
 
 
-def _keep_to_one_cpu() -> None:
-    """The calling thread only. The process id picks the CPU, so that several processes spread out."""
+def keep_to_one_cpu() -> None:
+    """The calling thread, and those that it starts. Worker processes take the CPUs in turn."""
     if sys.platform == "linux":
         with suppress(OSError):
             cpus = sorted(os.sched_getaffinity(0))
-            os.sched_setaffinity(0, [cpus[os.getpid() % len(cpus)]])
+            os.sched_setaffinity(0, [cpus[(_turn[0] or os.getpid()) % len(cpus)]])
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:  # One that wakes need not displace the GIL's holder.
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def can_fork() -> bool:
+    import multiprocessing
+
+    is_allowed = multiprocessing.get_start_method(allow_none=True) in (None, "fork")
+    is_alone = threading.active_count() == 1 and not multiprocessing.current_process().daemon
+    return sys.platform == "linux" and is_allowed and is_alone
 
 
 def process_pool(workers: int) -> Executor:
@@ -54,17 +75,16 @@ def process_pool(workers: int) -> Executor:
     from concurrent.futures import ProcessPoolExecutor
 
     method = multiprocessing.get_start_method(allow_none=True) or "fork"
-    can_fork = sys.platform == "linux" and threading.active_count() == 1
-    if multiprocessing.current_process().daemon or (method == "fork" and not can_fork):
+    if multiprocessing.current_process().daemon or (method == "fork" and not can_fork()):
         return thread_pool(min(workers, _HASHING_THREADS))
     try:
-        return ProcessPoolExecutor(workers, multiprocessing.get_context(method), _follow_parent)
+        return ProcessPoolExecutor(workers, multiprocessing.get_context(method), follow_parent)
     except (OSError, NotImplementedError):  # No semaphores, as in some sandboxes.
         return thread_pool(min(workers, _HASHING_THREADS))
 
 
-def _follow_parent() -> None:
-    """Make a worker end silently on Ctrl-C, and when its parent is killed."""
+def follow_parent(writes: bool = False) -> None:
+    """Make a worker end silently when its parent is killed, and on Ctrl-C. One that `writes` waits to be told."""
     import multiprocessing
 
     def watch() -> None:
@@ -72,7 +92,8 @@ def _follow_parent() -> None:
             parent.join()
             os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _turn[0] = os.getppid() + int(multiprocessing.current_process().name.rpartition("-")[2].rpartition(":")[2])
+    signal.signal(signal.SIGINT, signal.SIG_IGN if writes else signal.SIG_DFL)
     threading.Thread(target=watch, daemon=True).start()
 
 

@@ -11,7 +11,6 @@ Invariants: all that an index names is durable before the index is. An archive w
 """
 
 import hashlib
-import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -19,6 +18,7 @@ from itertools import chain
 
 from blobkit.errors import ReadFailed, StorageFailed, faults_as, without_passwords
 from blobkit.hashing.payload import read_chunks
+from blobkit.scan.forking import Ticker
 from blobkit.scan.pools import in_order, thread_pool
 from blobkit.snapshots import MARKER, RUNNING, SNAPSHOTS, index
 from blobkit.snapshots.index import DamagedSnapshot, NewerSnapshot, Snapshot, SnapshotGone
@@ -138,7 +138,7 @@ class Repository:
 
         It gives a function that raises StorageFailed if others may have taken the run for abandoned.
         """
-        renewed, is_over = time.time(), threading.Event()
+        renewed = time.time()
 
         def require_alive() -> None:
             if time.time() - renewed > ABANDONED_SECONDS / 2:
@@ -146,19 +146,16 @@ class Repository:
 
         def renew() -> None:
             nonlocal renewed
-            while not is_over.wait(RENEW_SECONDS):
-                with suppress(StorageFailed):
-                    require_alive()
-                    self._put(_mark(run), [])
-                    renewed = time.time()
+            with suppress(StorageFailed):
+                require_alive()
+                self._put(_mark(run), [])
+                renewed = time.time()
 
         self._put(_mark(run), [])
-        (thread := threading.Thread(target=renew, daemon=True)).start()
         try:
-            yield require_alive
+            with Ticker(RENEW_SECONDS, renew):
+                yield require_alive
         finally:
-            is_over.set()
-            thread.join()
             with suppress(StorageFailed, ReadFailed):  # A later run clears what this one cannot.
                 self._clear(run)
 

@@ -35,7 +35,15 @@ PRIVATE, PUBLIC = 0o700, 0o777
 WHOLE = 64 << 10
 HEAD = 1101  # Whole base64 groups, and room for the longest opening of a blob file.
 Skimmed = tuple[bytes, Reader | None]
-"""All of an object of up to WHOLE bytes. Of a larger one, at most HEAD bytes and a reader of the rest."""
+"""All of a small object, as is any of up to WHOLE bytes. Or at most HEAD bytes, and a reader of the rest."""
+
+
+class Ends(NamedTuple):
+    """An object's size, up to HEAD of its first bytes, and as many of its last ones as were asked for."""
+
+    size: int
+    head: bytes
+    tail: bytes
 
 
 def skimmed(file: Reader) -> Skimmed:
@@ -77,7 +85,12 @@ class Backend(ABC):
     can_share = False
     """Whether `share` usually succeeds within this backend."""
     concurrency = 1
-    """How many reads one process should keep in flight."""
+    """The most requests to keep in flight."""
+
+    @property
+    def survives_fork(self) -> bool:
+        """Whether it would be as fast in a process that is forked now."""
+        return True
 
     @abstractmethod
     def open(self, key: str, /) -> Reader: ...
@@ -101,12 +114,24 @@ class Backend(ABC):
         """For bulk reads. It may raise any OSError for any reason, as the caller then asks `open`."""
         return skimmed(self.open(key))
 
+    def ends(self, key: str, tail: int, /) -> Ends:
+        """For a look without a download. Like `skim`, it may raise any OSError for any reason."""
+        with closing(self.open(key)) as file:
+            head = last = file.read(HEAD)
+            for chunk in read_chunks(file.read) if tail else ():
+                last = last[-tail:] + chunk
+            return Ends(file.size, head, last[-tail:] if tail else b"")
+
     def writing(self) -> AbstractContextManager[object]:
         """Held around all changes. Raises MaintenanceFenceHeld while they are forbidden."""
         return nullcontext()
 
     def sync(self, committed: Collection[str], found: Collection[str], /) -> None:  # noqa: B027
         """Make keys survive a power cut, where a commit does not: those committed here, and those that were found."""
+
+    def batched(self) -> AbstractContextManager["Backend"]:
+        """For many writes, within `writing`. Its commits may be neither durable nor seen by others before `sync`."""
+        return nullcontext(self)
 
     def preserve(self, key: str, copy: str, /) -> None:
         """Keep what is under `key` as `copy` too, so that a commit can replace it. An absent key is ignored."""

@@ -59,7 +59,7 @@ class BlobStore(ABC):
     crosses_processes = False
     """Whether a pickled copy reaches the same objects, so that scans may use worker processes."""
     concurrency = 1
-    """How many reads one process should keep in flight."""
+    """The most requests to keep in flight."""
 
     text_fallback: "BlobStore | None" = None
     """Where it keeps text that is no base64, if its runtime cannot read such text."""
@@ -103,6 +103,14 @@ class BlobStore(ABC):
     def slice(self, digest: str) -> Slice | None:
         """The fast path's view of an object. None, or any OSError, sends it down the plain path."""
         return None
+
+    def survives_fork(self) -> bool:
+        """Whether a process that is forked now reaches the same objects, and as fast."""
+        return self.crosses_processes
+
+    def stored_size(self, digest: str) -> int:
+        """A blob's length as it is stored, for sizing a scan. It is 0 where that is not quickly known."""
+        return 0
 
     def attest_address(self, blob_id: str, payload: BlobPayload) -> BlobAddressAttestation:
         """StoreAddress only if this store's own recipe, recomputed over exactly this payload, gives the id."""
@@ -312,6 +320,10 @@ class BlobStore(ABC):
                 yield writer
             finally:
                 writer.sync()
+
+    def batched(self) -> AbstractContextManager["BlobStore"]:
+        """This store, for many puts that others need not see before their writer has synced them."""
+        return nullcontext(self)
 
     def put(
         self,

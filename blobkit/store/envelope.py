@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import TypeVar
 
 import msgspec
 
-from blobkit.errors import Corrupt, ReadFailed
+from blobkit.errors import Corrupt, InvalidBase64, ReadFailed
+from blobkit.hashing.codec import decode, is_plain
 from blobkit.hashing.payload import CHUNK, Payload, read_chunks
 from blobkit.ids import BlobId
-from blobkit.store.backend import HEAD, Reader
+from blobkit.store.backend import HEAD, Ends, Reader
 from blobkit.store.values import Slice
 
 PARSE_LIMIT = 64 << 20
@@ -18,6 +20,7 @@ PARSE_LIMIT = 64 << 20
 
 _OPENING = re.compile(rb'\{"media_type":"([ !#-\[\]-~]{0,1024})","data":"')
 _CLOSING = b'"}'
+TAIL = 4 + len(_CLOSING)
 _PLAIN = bytes(set(range(0x20, 0x80)) - set(b'"\\'))
 _COULD_BE_JSON = re.compile(rb'\\["\\/bfnrtu]|"\s*,|[\xc2-\xf4][\x80-\xbf]')
 _OTHER_OPENING = re.compile(rb'\s*\{?\s*\Z|\s*\{\s*"')
@@ -50,7 +53,7 @@ def wrap(payload: Payload) -> Iterator[bytes]:
     """The file, byte for byte as meerkat writes it."""
     yield b'{"media_type":%s,"data":"' % msgspec.json.encode(payload.media_type)
     for text in payload.as_text():
-        yield msgspec.json.encode(text.decode())[1:-1] if payload.is_text else text
+        yield msgspec.json.encode(text.decode())[1:-1] if payload.is_text and not is_plain(text) else text
     yield _CLOSING
 
 
@@ -104,4 +107,16 @@ def cut(head: bytes, rest: Reader | None) -> Slice | None:
             return Slice(opening[1].decode(), True, len(text), text, None, b"", None)
     elif rest:
         rest.close()
+    return None
+
+
+def glance(ends: Ends) -> tuple[str, int] | None:
+    """The media type and the size in bytes, if the file's ends are those of base64 that meerkat wrote."""
+    if not (opening := _OPENING.match(ends.head)) or not ends.tail.endswith(_CLOSING):
+        return None
+    length = ends.size - opening.end() - len(_CLOSING)
+    if length < 4 or length % 4 or not is_plain(ends.head[opening.end() :][:length]):
+        return None
+    with suppress(InvalidBase64):
+        return opening[1].decode(), (length - 4) // 4 * 3 + len(decode(ends.tail[: -len(_CLOSING)]))
     return None

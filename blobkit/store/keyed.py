@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
-from blobkit.errors import Corrupt, DeleteFailed, NotFound, ReadFailed, describe, faults_as
+from blobkit.errors import Corrupt, DeleteFailed, NotFound, ReadFailed, StorageFailed, describe, faults_as
 from blobkit.hashing.media import UNKNOWN
 from blobkit.hashing.payload import Payload, read_chunks
 from blobkit.ids import BlobId
@@ -67,6 +67,14 @@ class KeyedStore(BlobStore):
     def erased(self) -> Collection[str]:
         return self.read_erased()
 
+    def survives_fork(self) -> bool:
+        return self.backend.survives_fork
+
+    def stored_size(self, digest: str) -> int:
+        with suppress(OSError):
+            return self.backend.usage(self.keys(digest)[0]).size
+        return 0
+
     def usage(self, blob_id: BlobId) -> list[Usage]:
         found = []
         for key in self.all_keys(blob_id.digest):
@@ -80,8 +88,8 @@ class KeyedStore(BlobStore):
 
     def stored_type(self, blob_id: BlobId) -> str | None:
         """It is at the start of the last file that the layout writes."""
-        with suppress(OSError), closing(self.backend.open(self.keys(blob_id.digest)[-1])) as file:
-            if found := _STARTS_WITH_TYPE.match(file.read(HEAD)):
+        with suppress(OSError):
+            if found := _STARTS_WITH_TYPE.match(self.backend.ends(self.keys(blob_id.digest)[-1], 0).head):
                 return found[1].decode()
         return super().stored_type(blob_id)
 
@@ -153,6 +161,16 @@ class KeyedStore(BlobStore):
                     if ".json" in stray.key.lower():
                         raise
             yield payload or files.enter_context(self.open_raw(blob_id, stray.key))
+
+    @contextmanager
+    def batched(self) -> Iterator[BlobStore]:
+        with ExitStack() as stack:
+            stack.enter_context(self._writing())
+            with faults_as(StorageFailed):
+                backend = stack.enter_context(self.backend.batched())
+            store = type(self)(backend, self.max_blob_bytes)
+            store.read_erased = self.read_erased
+            yield store
 
     def _writing(self) -> AbstractContextManager[object]:
         return self.backend.writing()

@@ -57,11 +57,15 @@ def _root_names(backend: Backend) -> set[str]:
 
 def _holds(backend: Backend, folder: str, suffix: str, alone: bool) -> bool:
     """Whether a folder has a blob. With nothing foreign beside it, an empty or unreadable folder counts too."""
+    is_empty = True
     try:
-        names = list(islice(backend.names(folder), _SAMPLE))
+        for name in islice(backend.names(folder), _SAMPLE):
+            if re.match("[0-9a-f]{64}" + re.escape(suffix), name):
+                return True
+            is_empty = False
     except OSError:
         return alone
-    return any(re.match("[0-9a-f]{64}" + re.escape(suffix), name) for name in names) or (alone and not names)
+    return alone and is_empty
 
 
 def layout_store(backend: Backend, layout: str | None = None, known: str | None = None) -> KeyedStore:

@@ -1,7 +1,7 @@
 """meerkat's layout: one JSON file for each blob, at `<first two digits>/<digest>.json`."""
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 
 from blobkit.errors import ReadFailed, ReadLimitExceeded, describe, faults_as
 from blobkit.hashing.codec import encoded_size
@@ -14,7 +14,7 @@ from blobkit.store.base import Staging
 from blobkit.store.keyed import KeyedStore, guarded, in_blocks
 from blobkit.store.listing import SHARD_NAMES, SHARDS, Page, Stray, StrayKind, folder_by_shard, sift
 from blobkit.store.sidecar import OBJECTS, object_key
-from blobkit.store.values import Slice
+from blobkit.store.values import BlobInfo, Slice
 
 _ENVELOPE = 64  # About what a file has beside its `data`.
 _ENVELOPE_ALLOWANCE = 64 << 10  # What meerkat's bounded read allows a file beyond its `data`.
@@ -51,6 +51,13 @@ class MeerkatStore(KeyedStore):
 
     def slice(self, digest: str) -> Slice | None:
         return envelope.cut(*self.backend.skim(file_key(digest)))
+
+    def info(self, blob_id: str) -> BlobInfo:
+        blob_id = BlobId(blob_id)
+        with suppress(OSError):
+            if found := envelope.glance(self.backend.ends(file_key(blob_id.digest), envelope.TAIL)):
+                return BlobInfo(blob_id, *found)
+        return super().info(blob_id)
 
     def pages(self, shards: range = SHARDS) -> Iterator[Page]:
         with faults_as(ReadFailed):

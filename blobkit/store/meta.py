@@ -27,8 +27,17 @@ from blobkit.store.base import Staging
 from blobkit.store.keyed import KeyedStore, guarded, in_blocks
 from blobkit.store.listing import SHARDS, Page, folder_by_shard, sift
 from blobkit.store.meerkat import MeerkatStore
-from blobkit.store.sidecar import OBJECTS, SIDECARS, Sidecar, object_key, parse_sidecar, read_sidecar, sidecar_key
-from blobkit.store.values import BlobAddressAttestation, BlobPayload, Slice, StoredCopy
+from blobkit.store.sidecar import (
+    OBJECTS,
+    SIDECAR_LIMIT,
+    SIDECARS,
+    Sidecar,
+    object_key,
+    parse_sidecar,
+    read_sidecar,
+    sidecar_key,
+)
+from blobkit.store.values import BlobAddressAttestation, BlobInfo, BlobPayload, Slice, StoredCopy
 
 _SIDECAR_QUOTES = 12  # Of its four keys and two strings. With more, a field may be repeated.
 _DAY_MS = 86_400_000
@@ -114,22 +123,36 @@ class MetaStore(KeyedStore):
 
     def slice(self, digest: str) -> Slice | None:
         try:
-            text, rest = self.backend.skim(sidecar_key(digest))
+            sidecar = self._skimmed_sidecar(digest)
         except FileNotFoundError:
             # Only the plain path may conclude that a sidecar is absent.
             return None if self._has(sidecar_key(digest)) else self._fallback.slice(digest)
-        if rest is None and text.count(b'"') == _SIDECAR_QUOTES:
-            try:
-                sidecar = parse_sidecar(text)
-            except (ValueError, RecursionError):
-                return None
+        if sidecar:
             head, rest = self.backend.skim(object_key(digest))
             if not self._sidecar_defect(sidecar, rest.size if rest else len(head)):
                 hint = sidecar.source, sidecar.media_type, sidecar.created_at_ms // _DAY_MS
                 return Slice(sidecar.media_type, False, sidecar.size, head, rest, b"", hint)
+            if rest:
+                rest.close()
+        return None
+
+    def _skimmed_sidecar(self, digest: str) -> Sidecar | None:
+        text, rest = self.backend.skim(sidecar_key(digest))
         if rest:
             rest.close()
+        elif len(text) <= SIDECAR_LIMIT and text.count(b'"') == _SIDECAR_QUOTES:
+            try:
+                return parse_sidecar(text)
+            except (ValueError, RecursionError):
+                return None
         return None
+
+    def info(self, blob_id: str) -> BlobInfo:
+        blob_id = BlobId(blob_id)
+        with suppress(OSError):
+            if sidecar := self._skimmed_sidecar(blob_id.digest):
+                return BlobInfo(blob_id, sidecar.media_type, self.backend.ends(object_key(blob_id.digest), 0).size)
+        return super().info(blob_id)
 
     def _has(self, key: str) -> bool:
         with suppress(FileNotFoundError):

@@ -1,15 +1,17 @@
 """What a store takes and returns."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
 
-from blobkit.errors import Corrupt
+from blobkit.errors import Corrupt, ReadFailed, faults_as
+from blobkit.hashing.codec import is_plain
 from blobkit.hashing.digests import Digests
-from blobkit.hashing.payload import Opener
+from blobkit.hashing.payload import CHUNK, Opener, read_chunks
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
 from blobkit.store.backend import Reader
@@ -108,6 +110,19 @@ class Slice(msgspec.Struct, frozen=True, gc=False):
     rest: Reader | None
     trailer: bytes
     hint: Hashable
+
+    def chunks(self) -> Iterator[bytes]:
+        """The payload. Raises ReadFailed where the file is otherwise, or where text may be no base64."""
+        chunk, left = self.head, self.length
+        with faults_as(ReadFailed):
+            while chunk:
+                if self.is_text and not is_plain(chunk):
+                    raise ReadFailed("it needs a parser")
+                yield chunk
+                left -= len(chunk)
+                chunk = self.rest.read(min(left, CHUNK)) if self.rest and left > 0 else b""
+            if left or (self.rest and b"".join(islice(read_chunks(self.rest.read), 3)) != self.trailer):
+                raise ReadFailed("it ends otherwise")
 
     def close(self) -> None:
         if self.rest:

@@ -35,6 +35,10 @@ if TYPE_CHECKING:
     from blobkit.store.base import BlobStore
 
 
+Unsynced = list[tuple[BlobId, bool]]
+"""Each blob, and whether it was written or only found."""
+
+
 @dataclass(frozen=True)
 class Written:
     """The outcome of a put. `written` is false where a good copy was already there."""
@@ -53,6 +57,8 @@ class Writer:
     def __init__(self, store: "BlobStore") -> None:
         self._store = store
         self._unsynced: deque[tuple[BlobId, bool]] = deque()
+        self.is_new: Callable[[str], bool] = lambda _: False
+        """Whether a whole listing has just shown that a digest is absent, which saves looking for it."""
 
     def put(self, payload: Payload, recipe: Recipe = Recipe.MEERKAT) -> Written:
         """Store a payload under the id that the recipe gives it."""
@@ -128,9 +134,20 @@ class Writer:
         """Have `sync` cover blobs that the caller found good, as a killed writer may never have synced them."""
         self._unsynced.extend([(blob_id, False) for blob_id in blob_ids])
 
+    def hand_over(self) -> Unsynced:
+        """For a forked worker, whose parent syncs its puts."""
+        puts: Unsynced = []
+        with suppress(IndexError):
+            for _ in range(len(self._unsynced)):
+                puts.append(self._unsynced.popleft())
+        return puts
+
+    def take_over(self, puts: Unsynced) -> None:
+        self._unsynced.extend(puts)
+
     def sync(self) -> None:
         """Make every put that has returned durable."""
-        puts = [self._unsynced.popleft() for _ in range(len(self._unsynced))]
+        puts = self.hand_over()
         written = {blob_id for blob_id, was_written in puts if was_written}
         if puts:
             with faults_as(StorageFailed):
@@ -147,7 +164,7 @@ class Writer:
             return self._commit(Proof.of(name(digests), digests), commit)
 
     def _commit(self, proof: Proof, commit: Callable[[BlobId], None]) -> Written:
-        stored = Written(proof, written=self._makes_room(proof))
+        stored = Written(proof, written=self.is_new(proof.blob_id.digest) or self._makes_room(proof))
         if stored.written:
             commit(proof.blob_id)
         self._unsynced.append((proof.blob_id, stored.written))

@@ -297,12 +297,15 @@ def test_a_forked_process_builds_its_own_client_and_does_not_hang(on_minio):
 
 
 def test_the_pace_starts_low_rises_with_answers_and_halves_on_a_fault():
-    pace = Pace()
+    pace = Pace(CONCURRENCY)
     assert pace.limit < CONCURRENCY / 4
-    for _ in range(200):
+    for _ in range(CONCURRENCY):
         with pace:
             pass
     for error, limit in [(FileNotFoundError, CONCURRENCY), (BlockingIOError, CONCURRENCY / 2)]:
         with pytest.raises(error), pace:
             raise error
         assert pace.limit == limit
+    with pace:
+        pass
+    assert CONCURRENCY / 2 < pace.limit < CONCURRENCY / 2 + 1

@@ -51,7 +51,7 @@ def upload(backend, size=1):
 def test_obstore_gets_the_address_of_the_bucket_s_own_region(aws, monkeypatch, configured, bucket, address):
     aws.region = "af-south-1"
     monkeypatch.setenv("AWS_DEFAULT_REGION", configured)
-    with pytest.raises(OSError, match="bulk read"):
+    with pytest.raises(OSError, match="bulk request"):
         S3Backend.from_url(f"s3://{bucket}").skim("key")
     assert [(store["endpoint"], store["region"]) for store in aws.stores] == [(address, "af-south-1")]
 

@@ -47,7 +47,7 @@ def back_up(cli, home, age_key, on_moto, proxy, tmp_path):
 def test_a_later_run_sends_only_the_new_blob_and_downloads_no_old_one(back_up, proxy):
     assert back_up().json["copied"] == 1
     asked = {line.split()[0] + line.rpartition("/")[2] for line, _ in proxy.requests if line.endswith(".json")}
-    assert asked == {f"{method}{content_id(image(3))[7:]}.json" for method in ("GET", "PUT")}
+    assert asked == {f"PUT{content_id(image(3))[7:]}.json"}
     assert not proxy.seen(r"GET .*\.age")
 
 

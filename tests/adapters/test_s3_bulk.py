@@ -83,7 +83,7 @@ def test_a_fault_of_obstore_leaves_the_pace_of_boto3_alone(proxy, backend):
     assert backend._clients.pace.limit == CONCURRENCY
 
 
-@pytest.mark.parametrize("fault", [refusal(503, "SlowDown"), refusal(404, None)], ids=["busy", "bare-404"])
+@pytest.mark.parametrize("fault", [refusal(500, "InternalError"), refusal(404, None)], ids=["broken", "bare-404"])
 def test_obstore_pauses_after_faults_in_a_row_and_is_tried_again_later(proxy, backend, monkeypatch, fault):
     proxy.spoil(r"GET .*\.json", fault, times=8)
     fail_to_skim(backend, "key.json", 20)
@@ -107,3 +107,11 @@ def test_an_obstore_that_cannot_be_set_up_is_named_once(proxy, backend, monkeypa
     fail_to_skim(backend, "key.json", 3)
     assert caplog.text.count("obstore could not be set up") == 1
     assert backend.open("key.json").read(9) == b"value"
+
+
+def test_a_busy_server_slows_obstore_down_and_does_not_pause_it(proxy, backend):
+    pace = backend._clients.bulk(backend._bucket)._pace
+    pace.limit = CONCURRENCY
+    proxy.spoil(r"GET .*\.json", refusal(503, "SlowDown"), times=20)
+    fail_to_skim(backend, "key.json", 20)
+    assert (pace.limit, backend.skim("key.json")[0], readers(proxy)) == (4, b"value", ["obstore"] * 21)

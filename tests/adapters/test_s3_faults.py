@@ -112,7 +112,7 @@ def test_a_listing_that_fails_midway_is_never_clean(cli, tmp_path, proxy, stored
     url = stored(layout, *map(image, range(7)))
     monkeypatch.setattr(listing, "_PAGE", 2)
     # The flat listing of meerkat's folders, or a later page of Meta's objects.
-    proxy.spoil(r"^(?!.*delimiter).*list-type|^(?=.*objects/).*continuation-token", LISTING_FAULTS[fault])
+    proxy.spoil(r"^(?!.*delimiter).*list-type|^(?=.*objects/).*(continuation-token|start-after)", LISTING_FAULTS[fault])
     report = cli("verify", url, "--json", status=3).json
     assert (report["complete"], report["corrupt"], report["missing"]) == (False, 0, 0)
     assert report["errors"]

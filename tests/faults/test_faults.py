@@ -190,10 +190,10 @@ def test_ctrl_c_in_the_middle_of_a_stream_stores_nothing(start, home):
 
 @pytest.mark.parametrize(("layout", "stop", "status"), [("meerkat", signal.SIGINT, 130), ("meta", signal.SIGKILL, -9)])
 def test_a_stopped_copy_keeps_what_it_finished(cli, start, tmp_path, monkeypatch, layout, stop, status):
-    expected = pngs(*map(image, range(400)))
+    expected = pngs(*map(image, range(4000)))
     source, out = realm(tmp_path / "source", *(data for _, data in expected.values())), tmp_path / "out"
     process = start("copy", source, out, "--layout", layout)
-    wait_for(lambda: any(out.glob("*/*.json")))
+    wait_for(lambda: any(out.glob("[!.]*/*.json")))
     os.killpg(process.pid, stop)
     finish(process, status)
     finished = held(out)

@@ -12,7 +12,6 @@ from support.realms import held, locked, pngs, realm
 
 from blobkit import copy_store
 from blobkit.adapters import open_store
-from blobkit.adapters.backends.local import LocalBackend
 from blobkit.scan.plan import Plan
 
 LAYOUTS = ["meerkat", "meta"]
@@ -117,14 +116,14 @@ def test_a_wrong_size_in_a_sidecar_is_not_carried_over(cli, tmp_path):
 
 def test_an_unreadable_blob_is_neither_corrupt_nor_missing(cli, tmp_path, monkeypatch):
     fill(tmp_path / "a", "meerkat")
-    real = LocalBackend.open
+    real = os.open
 
-    def broken(self, key):
-        if content_id(A)[7:] in key and self.location.endswith("a"):
+    def broken(path, *arguments, **options):
+        if content_id(A)[7:] in str(path) and "/a/" in path:
             raise OSError(errno.EIO, "Input/output error")
-        return real(self, key)
+        return real(path, *arguments, **options)
 
-    monkeypatch.setattr(LocalBackend, "open", broken)
+    monkeypatch.setattr(os, "open", broken)
     report = cli("copy", "a", "b", "--json", status=1).json
     assert (report["copied"], [problem["status"] for problem in report["problems"]]) == (3, ["unreadable"])
 
@@ -133,10 +132,12 @@ def test_each_blob_is_read_once(tmp_path, monkeypatch):
     ids = {content_id(data): data for data in map(image, range(40))}
     for blob_id, data in ids.items():
         plant(tmp_path / "a", "meerkat", blob_id, data)
-    opened, real = [], LocalBackend.open
-    monkeypatch.setattr(LocalBackend, "open", lambda self, key: opened.append(key) or real(self, key))
+    opened, real = [], os.open
+    monkeypatch.setattr(
+        os, "open", lambda path, *rest, **options: opened.append(str(path)) or real(path, *rest, **options)
+    )
     assert copy_store(open_store(tmp_path / "a"), open_store("memory://")).copied == 40
-    assert sorted(f"sha256:{key[3:-5]}" for key in opened) == sorted(ids)
+    assert sorted(f"sha256:{path[-69:-5]}" for path in opened if path.endswith(".json")) == sorted(ids)
 
 
 @pytest.mark.parametrize(

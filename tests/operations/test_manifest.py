@@ -111,7 +111,7 @@ def test_rows_stream_through_many_groups_and_worker_processes(cli, tmp_path, mon
     monkeypatch.setattr(manifest_file, "_GROUP_ROWS", 10)
     monkeypatch.setattr(manifest_file, "_BATCH_ROWS", 7)
     monkeypatch.setattr(check, "_LOOK_AGAIN", 4)
-    monkeypatch.setattr("blobkit.scan.engine._LARGEST_BATCH", 8)
+    monkeypatch.setattr("blobkit.scan.sizing._LARGEST_BATCH", 8)
     ids = sorted(content_id(image(seed)) for seed in range(90))
     for data in map(image, range(90)):
         plant(tmp_path / "blobs", "meerkat", content_id(data), data)

@@ -14,7 +14,7 @@ from blobkit import BadInput, verify
 from blobkit.adapters import open_store
 from blobkit.adapters.backends.local import LocalBackend
 from blobkit.adapters.formats.checkpoint import FolderCheckpoint
-from blobkit.scan import checkpoint as resuming, engine, pools
+from blobkit.scan import checkpoint as resuming, pools, sizing
 from blobkit.scan.engine import scan
 from blobkit.scan.plan import Plan, nth_share
 
@@ -36,7 +36,7 @@ def folder(request, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
-    monkeypatch.setattr(engine, "_BATCH_WORK", (1, 100_000))
+    monkeypatch.setattr(sizing, "_BATCH_WORK", (1, 100_000))
 
 
 def echo(store, digests):
@@ -171,14 +171,17 @@ def test_a_folder_that_is_listed_in_several_parts(folder, monkeypatch, at_once):
     assert scanned(folder, Plan()) == DIGESTS
 
 
-@pytest.mark.parametrize(("size", "latency", "threads"), [(9000, 0.0001, 16), (9 << 20, 0.0001, 4), (9000, 0.03, 32)])
+@pytest.mark.parametrize(
+    ("size", "latency", "threads"),
+    [(9000, 0.0001, 16), (9 << 20, 0.0001, 4), (9000, 0.01001, 125), (9000, 0.3, 200), (9 << 20, 0.3, 32)],
+)
 def test_a_remote_store_gets_as_many_threads_as_its_latency_needs(folder, monkeypatch, size, latency, threads):
     store, pools_made = open_store(folder), []
-    store.concurrency = 32
-    monkeypatch.setattr(engine, "_timed_size", lambda *_: (size, latency))
+    store.concurrency = 200
+    monkeypatch.setattr(sizing, "_timed_size", lambda *_: (size, latency))
     monkeypatch.setattr(pools, "usable_cpus", lambda: 2)
     monkeypatch.setattr(pools, "thread_pool", lambda count, _: pools_made.append(count) or ThreadPoolExecutor(count))
-    assert [digest for part in scan(store, echo) for digest in part.result] == DIGESTS
+    assert [digest for part in scan(store, echo, Plan(threads=True)) for digest in part.result] == DIGESTS
     assert pools_made == [threads]
 
 

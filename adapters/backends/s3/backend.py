@@ -5,33 +5,34 @@ import os
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from tempfile import SpooledTemporaryFile
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Self
 
 from blobkit.adapters.backends import checked_endpoint
+from blobkit.adapters.backends.s3.bulk import is_spoiled_by_fork
 from blobkit.adapters.backends.s3.clients import Clients, clients_for
 from blobkit.adapters.backends.s3.faults import as_os_errors
 from blobkit.adapters.backends.s3.listing import Walk, folder_names
 from blobkit.adapters.backends.s3.pace import CONCURRENCY
-from blobkit.adapters.backends.s3.reading import Download, Skim
-from blobkit.adapters.backends.s3.writing import PART, Upload
+from blobkit.adapters.backends.s3.reading import Download, ends, skim
+from blobkit.adapters.backends.s3.writing import Upload
 from blobkit.errors import BadTarget, ReadFailed, describe
-from blobkit.store.backend import Backend, Skimmed, skimmed
+from blobkit.scan.pools import spare_descriptors
+from blobkit.store.backend import Backend, Ends, Skimmed, Usage
 from blobkit.store.listing import SHARD_NAMES
 
 _BUCKET = re.compile(r"[A-Za-z0-9._-]{1,255}")
+_DESCRIPTORS = 4  # For one blob in flight: two connections, and the files that it is copied from or to.
 
 
 class S3Backend(Backend):
     """Pickles as its settings, never with credentials: each process finds its own."""
 
-    concurrency = CONCURRENCY
-
     def __init__(self, bucket: str, prefix: str = "", endpoint: str | None = None) -> None:
         self._bucket, self._endpoint = bucket, endpoint
         self._prefix = f"{prefix.strip('/')}/".lstrip("/")
         self.location = f"s3://{bucket}/{self._prefix}".rstrip("/")
+        self.concurrency = min(CONCURRENCY, spare_descriptors() // _DESCRIPTORS)
         self._built: Clients | None = None
         self._thread = threading.local()
 
@@ -71,7 +72,21 @@ class S3Backend(Backend):
         return Download(self._clients, self._bucket, self._prefix + key)
 
     def skim(self, key: str) -> Skimmed:
-        return skimmed(Skim(self._clients.bulk(self._bucket), self._bucket, self._prefix + key))
+        return skim(self._clients.bulk(self._bucket), self._bucket, self._prefix + key)
+
+    def ends(self, key: str, tail: int) -> Ends:
+        return ends(self._clients.bulk(self._bucket), self._prefix + key, tail)
+
+    @property
+    def survives_fork(self) -> bool:
+        return not is_spoiled_by_fork()
+
+    def usage(self, key: str) -> Usage:
+        """A HEAD's 404 does not say what is absent, so only a read can."""
+        with suppress(OSError), self._clients.pace, as_os_errors(f"{self.location}/{key}", "read"):
+            answer = self._clients.plain.head_object(Bucket=self._bucket, Key=self._prefix + key)
+            return Usage(key, answer["ContentLength"], answer["LastModified"].timestamp())
+        return super().usage(key)
 
     def names(self, folder: str, start: str = "", stop: str | None = None) -> Iterator[str]:
         if not folder:
@@ -83,7 +98,7 @@ class S3Backend(Backend):
 
     def _root(self, start: str, stop: str | None) -> Iterator[str]:
         """While a thread goes through the root, the two-digit folders that it opens share one listing."""
-        self._thread.walk = walk = Walk(self._clients, self._bucket, self._prefix)
+        self._thread.walk = walk = Walk(self._clients, self._bucket, self._prefix, to_the_end=stop is None)
         try:
             yield from folder_names(self._clients, self._bucket, self._prefix, start, stop)
         finally:
@@ -91,8 +106,8 @@ class S3Backend(Backend):
 
     @contextmanager
     def stage(self, label: str = "") -> Iterator[Upload]:
-        with SpooledTemporaryFile(PART) as spool:
-            yield Upload(self._clients, self._bucket, self._prefix, spool)
+        with ExitStack() as stack:
+            yield Upload(self._clients, self._bucket, self._prefix, stack)
 
     def delete(self, key: str) -> None:
         """One request for each key: some servers refuse the checksum that a batch must carry."""

@@ -2,13 +2,16 @@
 
 import os
 import re
+import threading
 from collections.abc import Hashable
 from contextlib import suppress
-from datetime import datetime, timedelta
-from functools import lru_cache, partial
+from datetime import timedelta
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
+from xml.etree import ElementTree
 
 import boto3
 import botocore.session
@@ -16,11 +19,10 @@ from botocore.config import Config
 from botocore.configprovider import ConfiguredEndpointProvider
 from botocore.exceptions import ClientError
 from botocore.httpsession import get_cert_path
-from botocore.utils import parse_timestamp
 
 from blobkit.adapters.backends.s3.bulk import Bulk
 from blobkit.adapters.backends.s3.faults import NoCredentials, configuration_faults, credential_faults
-from blobkit.adapters.backends.s3.pace import CONCURRENCY, Pace
+from blobkit.adapters.backends.s3.pace import CONCURRENCY, PLAIN_CONCURRENCY, Pace, Turns
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -38,17 +40,22 @@ class Clients:
     """Threads share it. `endpoint` is None unless the caller or the configuration names a server."""
 
     def __init__(self, endpoint: str | None) -> None:
-        self.process, self.pace = os.getpid(), Pace()
+        self.process, self.pace = os.getpid(), Pace(PLAIN_CONCURRENCY)
+        self.uploads, self.large_uploads = count(), Turns()
         self._bulk: dict[str, Bulk] = {}
         self._answered_at: dict[str, str] = {}
         self._core = botocore.session.get_session()
-        self._core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_timestamp)
         if region := os.environ.get("AWS_REGION"):  # As in the AWS CLI. botocore reads only AWS_DEFAULT_REGION.
             self._core.set_config_variable("region", region)
         with configuration_faults():
             self.endpoint = endpoint or self._configured_endpoint()
             self._load_credentials()
             self.plain = self._client()
+
+    def inherit(self) -> None:
+        """Keep the credentials and settings in a forked process, but not its parent's connections."""
+        self.plain.close()
+        self.process, self._bulk = os.getpid(), {}
 
     def _configured_endpoint(self) -> str | None:
         if self._core.get_config_variable("ignore_configured_endpoint_urls"):
@@ -79,13 +86,14 @@ class Clients:
         }
         config = Config(
             retries=retries,
-            max_pool_connections=4 * CONCURRENCY,  # A body that is being read holds its connection.
+            max_pool_connections=CONCURRENCY,  # A body that is being read holds its connection.
             connect_timeout=_CONNECT_SECONDS,
             read_timeout=_READ_SECONDS,
             **checksums,
         )
         client = boto3.Session(botocore_session=self._core).client("s3", endpoint_url=self.endpoint, config=config)
         client.meta.events.register("after-call.s3.HeadBucket", self._note_address)
+        client.meta.events.register_first("before-parse.s3.ListObjectsV2", _take_keys)
         return client
 
     def _chosen(self, setting: str) -> str | None:
@@ -114,6 +122,7 @@ class Clients:
             options["root_certificate"] = Path(str(bundle or get_cert_path(True))).read_bytes()
         # obstore reads the environment itself, and would let this variable override the address that it is given.
         override: Any = {"aws_endpoint_url_s3": address} if "AWS_ENDPOINT_URL_S3" in os.environ else None
+        checksum: Any = {"checksum_algorithm": "SHA256"} if self.sends_checksums else {}
         return S3Store(
             bucket,
             config=override,
@@ -123,6 +132,7 @@ class Clients:
             client_options=options,
             retry_config={"max_retries": 0},
             credential_provider=Boto3CredentialProvider(self._core, ttl=_CREDENTIAL_LIFE),
+            **checksum,
         )
 
     def _locate(self, bucket: str) -> tuple[str, str]:
@@ -137,24 +147,35 @@ class Clients:
         self._answered_at[context["s3_redirect"]["bucket"]] = http_response.url.rstrip("/")
 
 
-def _timestamp(text: str) -> datetime:
-    """botocore's own parser takes most of the time of a listing."""
-    try:
-        return datetime.fromisoformat(text)
-    except (ValueError, TypeError):
-        return parse_timestamp(text)
+def _take_keys(response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: object) -> None:
+    """botocore's own parser takes most of a listing's CPU, so it gets the page without its objects."""
+    with suppress(ElementTree.ParseError):
+        page = ElementTree.fromstring(response_dict["body"])
+        namespace = page.tag.removesuffix("ListBucketResult")
+        objects = page.findall(f"{namespace}Contents")
+        keys = [each.findtext(f"{namespace}Key") for each in objects]
+        if keys and all(keys):
+            customized_response_dict["Contents"] = [{"Key": key} for key in keys]
+            page[:] = [each for each in page if each.tag != objects[0].tag]
+            response_dict["body"] = ElementTree.tostring(page)
 
 
 def clients_for(endpoint: str | None) -> Clients:
     """One for each process and endpoint, however many backends a worker is sent, until the settings change."""
     environment = frozenset(item for item in os.environ.items() if item[0].startswith(("AWS_", "REQUESTS_CA_")))
-    files = tuple(_stamp(os.environ.get(variable, default)) for variable, default in _SETTINGS_FILES.items())
-    return _cached(os.getpid(), endpoint, (environment, files))
+    settings = environment, *(_stamp(os.environ.get(variable, path)) for variable, path in _SETTINGS_FILES.items())
+    with _cache.lock:
+        if _cache.settings != settings:
+            _cache.settings, _cache.clients = settings, {}
+        if endpoint not in _cache.clients:
+            _cache.clients[endpoint] = built = Clients(endpoint)
+            _cache.clients[built.endpoint] = built
+        return _cache.clients[endpoint]
 
 
 def forget_clients() -> None:
     """Backends that have no clients yet will look up their credentials anew, wherever those come from."""
-    _cached.cache_clear()
+    _cache.settings = None
 
 
 def _stamp(path: str) -> Hashable:
@@ -164,6 +185,21 @@ def _stamp(path: str) -> Hashable:
     return None
 
 
-@lru_cache(maxsize=16)
-def _cached(process: int, endpoint: str | None, settings: Hashable) -> Clients:
-    return Clients(endpoint)
+class _Cache:
+    def __init__(self) -> None:
+        self.clients: dict[str | None, Clients] = {}
+        self.settings: Hashable = None
+        self.lock, self._was_alone = threading.Lock(), False
+
+    def before_fork(self) -> None:
+        self._was_alone = threading.active_count() == 1
+
+    def after_fork(self) -> None:
+        """If there was another thread, it may have held one of the clients' locks."""
+        self.lock, self.clients = threading.Lock(), self.clients if self._was_alone else {}
+        for clients in self.clients.values():
+            clients.inherit()
+
+
+_cache = _Cache()
+os.register_at_fork(before=_cache.before_fork, after_in_child=_cache.after_fork)

@@ -1,18 +1,27 @@
 """How many requests a process keeps in flight."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-CONCURRENCY = 32
+CONCURRENCY = 384
+"""Through obstore. Each request has a thread and a connection."""
+PLAIN_CONCURRENCY = 32
+"""Through boto3, which has no CPU for more."""
 _FEWEST = 4
+_LARGE_AT_ONCE = 12
 
 
 class Pace:
-    """Held around a request. It starts low, rises with each answer and halves on a fault, so S3 has time to scale."""
+    """Held around a request, so that S3 has time to scale.
 
-    def __init__(self) -> None:
+    It starts low, and doubles with each round of answers. A fault halves it, and it then rises by a quarter a round.
+    """
+
+    def __init__(self, most: int) -> None:
         self.limit: float = _FEWEST
-        self._in_flight = 0
-        self._turn = threading.Condition()
+        self._most, self._rise, self._in_flight = most, 1.0, 0
+        self._turn = threading.Condition(threading.Lock())
 
     def __enter__(self) -> None:
         with self._turn:
@@ -24,7 +33,26 @@ class Pace:
         with self._turn:
             self._in_flight -= 1
             if error is None or isinstance(error, FileNotFoundError):
-                self.limit = min(self.limit + 1 / _FEWEST, CONCURRENCY)
+                self.limit = min(self.limit + self._rise, self._most)
             else:
-                self.limit = max(self.limit / 2, _FEWEST)
+                self.limit, self._rise = max(self.limit / 2, _FEWEST), 1 / _FEWEST
             self._turn.notify(2)
+
+
+class Turns:
+    """Lets only a few threads hold a large object in memory. One that has a turn never waits for another."""
+
+    def __init__(self) -> None:
+        self._free, self._thread = threading.Semaphore(_LARGE_AT_ONCE), threading.local()
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        if getattr(self._thread, "has_turn", False):
+            yield
+            return
+        with self._free:
+            self._thread.has_turn = True
+            try:
+                yield
+            finally:
+                self._thread.has_turn = False

@@ -3,15 +3,19 @@
 import errno
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from blobkit.adapters.backends.s3.bulk import Bulk, bulk_fault
 from blobkit.adapters.backends.s3.clients import Clients
 from blobkit.adapters.backends.s3.faults import CUT_OFF, as_os_errors
 from blobkit.hashing.payload import CHUNK
+from blobkit.store.backend import HEAD, Ends, Skimmed, skimmed
 
 if TYPE_CHECKING:
     from botocore.response import StreamingBody
+    from obstore import GetResult
+    from obstore.store import S3Store
 
 _WHOLE = 256 << 10
 """An object up to this size is fetched in one piece, which frees its connection at once."""
@@ -105,16 +109,36 @@ class Download(_Pieces):
         self._body.close()
 
 
-class Skim(_Pieces):
+def skim(bulk: Bulk, bucket: str, key: str) -> Skimmed:
     """A read through obstore, which costs a sixth of the CPU. It is tried once, and its faults say nothing."""
 
-    def __init__(self, bulk: Bulk, bucket: str, key: str) -> None:
+    def fetch(store: "S3Store") -> "bytes | _Streamed":
+        answer = store.get(key)
+        if (size := answer.range[1]) > _WHOLE:
+            return _Streamed(bucket, key, answer)
+        if len(data := answer.bytes().to_bytes()) != size:
+            raise OSError(errno.EIO, "the transfer was cut off")
+        return data
+
+    found = bulk.request(fetch)
+    return (found, None) if isinstance(found, bytes) else skimmed(found)
+
+
+def ends(bulk: Bulk, key: str, tail: int) -> Ends:
+    def fetch(start: int, stop: int, store: "S3Store") -> tuple[int, bytes]:
+        answer = store.get(key, options={"range": (start, stop)})
+        return answer.meta["size"], answer.bytes().to_bytes()
+
+    size, head = bulk.request(partial(fetch, 0, HEAD))
+    last = bulk.request(partial(fetch, size - tail, size))[1] if tail and size > len(head) else head
+    return Ends(size, head, last[-tail:] if tail else b"")
+
+
+class _Streamed(_Pieces):
+    def __init__(self, bucket: str, key: str, answer: "GetResult") -> None:
         super().__init__(bucket, key)
-        with bulk.request() as store:
-            answer = store.get(key)
-            about = answer.meta
-            self.size, self.modified = about["size"], about["last_modified"].timestamp()
-            self._pieces: Iterator[Any] = iter([answer.bytes()] if self.size <= _WHOLE else answer.stream(_WHOLE))
+        self.size, self.modified = answer.meta["size"], answer.meta["last_modified"].timestamp()
+        self._pieces: Iterator[Any] = iter(answer.stream(_WHOLE))
 
     def _next(self) -> Any:
         try:

@@ -1,11 +1,13 @@
 """Uploads. A blob's key is known only once it is hashed, so its bytes wait here, in memory or in a temporary file."""
 
 import errno
+import re
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
-from typing import IO, Any
+from tempfile import SpooledTemporaryFile
+from typing import Any
 
 from blobkit.adapters.backends.s3.clients import Clients
 from blobkit.adapters.backends.s3.faults import as_os_errors
@@ -13,18 +15,25 @@ from blobkit.scan.pools import in_order, thread_pool
 
 PART = 5 << 20
 """S3's smallest part. Up to this size, an object is one request and never touches the disk."""
+_SMALL = 256 << 10
+_WORTH_OBSTORE = 16  # Setting it up takes a request.
 _MOST_PARTS = 10_000
 _PARTS_IN_FLIGHT = 3
 _WAITS = (0.05, 0.2, 1.0)
+_PLAIN_KEY = re.compile(r"[\w-][\w.-]*(/[\w-][\w.-]*)*", re.ASCII)
+"""obstore may spell any other key in its own way."""
 
 
 class Upload:
     """A commit is one PUT, or one multipart upload that is aborted if it fails or is interrupted."""
 
-    def __init__(self, clients: Clients, bucket: str, prefix: str, spool: IO[bytes]) -> None:
-        self._clients, self._bucket, self._prefix, self._spool = clients, bucket, prefix, spool
+    def __init__(self, clients: Clients, bucket: str, prefix: str, stack: ExitStack) -> None:
+        self._clients, self._bucket, self._prefix, self._stack = clients, bucket, prefix, stack
+        self._spool = stack.enter_context(SpooledTemporaryFile(PART))  # noqa: SIM115
 
     def write(self, chunk: bytes) -> int:
+        if self._spool.tell() <= _SMALL < self._spool.tell() + len(chunk):
+            self._stack.enter_context(self._clients.large_uploads.turn())
         return self._spool.write(chunk)
 
     def commit(self, key: str) -> None:
@@ -38,8 +47,14 @@ class Upload:
             return getattr(self._clients.plain, operation)(Bucket=self._bucket, Key=key, **request)
 
     def _whole(self, key: str) -> None:
+        """Through obstore if that works, as it takes a fifth of the CPU. Only boto3 can say why a PUT fails."""
         self._spool.seek(0)
-        self._call("put_object", key, Body=self._spool.read())
+        data = self._spool.read()
+        if next(self._clients.uploads) >= _WORTH_OBSTORE and _PLAIN_KEY.fullmatch(key):
+            with suppress(OSError):
+                self._clients.bulk(self._bucket).request(lambda store: store.put(key, data, use_multipart=False))
+                return
+        self._call("put_object", key, Body=data)
 
     def _in_parts(self, part_size: int, key: str) -> None:
         """Not s3transfer's, which gives up after one failed abort."""

@@ -1,29 +1,19 @@
 """Blobs on their way into a repository, and out of it. Each is proven as it is written."""
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Container, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
 
 from blobkit.errors import ReadFailed
-from blobkit.hashing.media import canonical_media_type
-from blobkit.hashing.payload import Payload
 from blobkit.ids import BlobId, is_blob_id
-from blobkit.scan.engine import probed_size
 from blobkit.scan.plan import Plan
-from blobkit.scan.pools import WRITING_THREADS, thread_pool, usable_cpus
 from blobkit.scan.problems import Problem, settle
 from blobkit.scan.verdicts import Status
 from blobkit.snapshots.repository import SNAPSHOT_FAULTS, Repository
 from blobkit.store.base import BlobStore
 from blobkit.store.listing import Stray, unlisted
-from blobkit.store.writer import Written
 from blobkit.transfer import transfer_to
-
-_BYTES_IN_FLIGHT = 24 << 20
-"""A blob may be in memory four times: as it was read, parsed, spooled and sent."""
-_SAMPLE, _FEWEST_WORKERS = 24, 2
 
 
 @dataclass
@@ -36,19 +26,20 @@ class Sent:
     copied_bytes: int = 0
 
 
-def send(source: BlobStore, destination: BlobStore, digests: Collection[str], plan: Plan) -> Sent:
-    """Give the destination these blobs, durably. Raises StorageFailed if it fails as a whole."""
+def send(
+    source: BlobStore, destination: BlobStore, digests: Collection[str], present: Container[str], plan: Plan
+) -> Sent:
+    """Give the destination these blobs, durably. It has no other whole blob than those `present`.
+
+    Raises StorageFailed if it fails as a whole.
+    """
     sent = Sent()
     if not digests:
         return sent
-    plan = replace(
-        plan, ids=list(map(BlobId.of, digests)), workers=plan.workers or _workers(source, destination, digests)
-    )
+    plan = replace(plan, ids=list(map(BlobId.of, digests)))
     with transfer_to(destination) as transfer:
-
-        def copy(blob_id: BlobId) -> Written | Problem:
-            return transfer.copy(source, partial(_as_hashed, source, blob_id), blob_id)
-
+        transfer.writer.is_new = lambda digest: digest not in present
+        copy = partial(transfer.copy, source, as_hashed=True)
         with transfer.scan(source, lambda _, batch: list(transfer.each(batch, copy)), plan) as parts:
             for outcome in (outcome for part in parts for outcome in part.result):
                 if isinstance(outcome, Problem):
@@ -63,28 +54,6 @@ def send(source: BlobStore, destination: BlobStore, digests: Collection[str], pl
     return sent
 
 
-def _workers(source: BlobStore, destination: BlobStore, digests: Collection[str]) -> int:
-    """On disks none waits for a sync, so few are needed. A sample shows how many the memory has room for."""
-    most = max(source.concurrency, destination.concurrency)
-    if most == 1:
-        most = min(usable_cpus() + 1, WRITING_THREADS)
-    if len(digests) <= _FEWEST_WORKERS:
-        return _FEWEST_WORKERS
-    with thread_pool(source.concurrency) as threads:
-        largest = max(threads.map(partial(probed_size, source), islice(digests, _SAMPLE)))
-    return max(_FEWEST_WORKERS, min(most, _BYTES_IN_FLIGHT // max(largest, 1)))
-
-
-@contextmanager
-def _as_hashed(store: BlobStore, blob_id: BlobId) -> Iterator[Payload]:
-    """A blob with its media type in the one spelling that its id covers."""
-    with store.open_unverified(blob_id) as payload:
-        if payload.media_type == canonical_media_type(payload.media_type):
-            yield payload
-        else:
-            yield replace(payload, media_type=store.prove(blob_id).recipe.stored_type(payload.media_type))
-
-
 class Holdings:
     """The blobs of a repository that need no second look: a snapshot names them, and their files are there.
 
@@ -94,6 +63,10 @@ class Holdings:
     def __init__(self, repository: Repository) -> None:
         self._repository, self._names = repository, repository.names()
         self._unnamed, self._named = set(repository.store.whole()), set[str]()
+
+    def __contains__(self, digest: object) -> bool:
+        """Whether its files are there, named or not."""
+        return digest in self._named or digest in self._unnamed
 
     def among(self, digests: set[str]) -> set[str]:
         """It reads the indexes, newest first, only until none of these is in doubt."""
@@ -123,7 +96,7 @@ def back_up_blobs(
         unread.append(f"the blobs cannot be listed: {error.detail}")
     wanted = listed | {BlobId(blob_id).digest for blob_id in required if is_blob_id(blob_id)}
     there = holdings.among(wanted)
-    sent = send(source, destination, wanted - (there & listed), plan)
+    sent = send(source, destination, wanted - (there & listed), holdings, plan)
     sent.held |= there
     holdings.add(sent.held)
     problems = list(settle(source, sent.faults, strays, required).values())

@@ -166,7 +166,7 @@ def _write_twins(
     """A scan's job. A twin counts only once it has been read back."""
     outcomes = list(transfer.each(digests, lambda old: _put_twin(transfer.writer, legacy[old.digest])))
     twins = [outcome for outcome in outcomes if isinstance(outcome, Twin)]
-    read_back = zip(twins, verify_batch(store, [twin.new.digest for twin in twins]), strict=True)
+    read_back = zip(twins, verify_batch(transfer.destination, [twin.new.digest for twin in twins]), strict=True)
     return [outcome for outcome in outcomes if isinstance(outcome, Problem)] + [
         twin if _is_twin(found, twin) else Problem(twin.old, Status.UNWRITTEN, f"its twin: {found.detail}")
         for twin, found in read_back
