@@ -1,6 +1,7 @@
 """The sessions of a realm or a Meta state directory. Nothing is read, or even imported, until it is asked for."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,16 @@ class HomeSessions(SessionSource):
         from blobkit.adapters.sessions import live
 
         return live.each(self._home, job, ids)
+
+    def each_at_once(
+        self, job: Callable[[SessionRecord], Iterable[Found]], workers: int | None = None
+    ) -> Iterator[Found | Unread]:
+        from blobkit.adapters.sessions import sharing
+
+        workers = sharing.workers_for(self._home, workers)
+        ranges = [partial(self.each, job, ids) for ids in sharing.id_ranges(self._home, workers)]
+        tasks: list[Callable[[], Iterable[Found | Unread]]] = [self.faults, *ranges]
+        return sharing.in_turn(tasks, workers)
 
     def faults(self) -> list[Unread]:
         from blobkit.adapters.sessions.soundness import database_faults
@@ -75,11 +86,11 @@ class HomeSessionWriter:
         return backup_size(places)
 
     def cure(
-        self, places: Sequence[SessionPlace], resolve: Resolve, run: str | None, *, apply: bool
+        self, places: Sequence[SessionPlace], resolve: Resolve, run: str | None, *, apply: bool, workers: int | None = 1
     ) -> Iterator[RewriteResult]:
         from blobkit.adapters.sessions.writing import cure
 
-        return cure(self._home, places, resolve, run, apply=apply)
+        return cure(self._home, places, resolve, run, apply=apply, workers=workers)
 
     def reanchor(self, place: SessionPlace, run: str, *, apply: bool, accept_shorter: bool) -> "Reanchoring":
         from blobkit.adapters.sessions.writing import reanchor

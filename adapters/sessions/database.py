@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from blobkit.adapters.disk import status_of
 from blobkit.adapters.home.layout import SQLITE_SIBLINGS
@@ -46,6 +46,25 @@ class Emptied(ValueError):
     """A database file has no bytes, while its WAL has some. SQLite would delete that WAL if it opened the file."""
 
 
+class _Connection(sqlite3.Connection):
+    unclosed: ClassVar[set[int]] = set()
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.unclosed.add(id(self))
+
+    def close(self) -> None:
+        super().close()
+        self.unclosed.discard(id(self))
+
+
+def may_be_shared_out(paths: Iterable[Path]) -> bool:
+    """Whether forked workers may read these. None would hold the locks that it inherits, and each would copy a WAL."""
+    return not _Connection.unclosed and all(
+        _may_add_files(real) or not _state(real).wal_size for real in map(Path.resolve, paths)
+    )
+
+
 def connect(path: Path, options: str = "mode=ro") -> sqlite3.Connection:
     """A connection that begins no transaction by itself. With `mode=ro` or `mode=rw` it never creates the file."""
     if not stat.S_ISREG((status := path.stat()).st_mode):
@@ -57,7 +76,7 @@ def connect(path: Path, options: str = "mode=ro") -> sqlite3.Connection:
         if sibling and sibling.st_size and not status.st_size and suffix == "-wal":
             raise Emptied("it is empty, beside a -wal file that is not")
     uri = f"{path.absolute().as_uri()}?{options}"
-    return sqlite3.connect(uri, timeout=BUSY_SECONDS, isolation_level=None, uri=True)
+    return sqlite3.connect(uri, timeout=BUSY_SECONDS, isolation_level=None, uri=True, factory=_Connection)
 
 
 @contextmanager

@@ -26,7 +26,7 @@ from blobkit.sessions.source import (
     Tombstone,
     Unread,
 )
-from blobkit.sessions.walker import Walker
+from blobkit.sessions.walker import Walker, outline
 from blobkit.sessions.writer import Blocked, Cure, Resolve, RewriteResult, Run, SessionPlace, Unproven, cannot_roll_back
 from blobkit.transcript.document import compact, parse_document, read_document
 
@@ -47,7 +47,7 @@ class _Document:
         return StoredSession(session_id, str(self.path), document, member_of(document), live_bytes=size)
 
     def references(self) -> Iterator[Reference]:
-        return Walker(str(self.path), self.session_id).document(read_file(self.path))
+        return Walker(str(self.path), self.session_id).document(outline(read_file(self.path)))
 
     def unreproduced(self) -> None:
         """A file has no digest of itself."""
@@ -84,7 +84,7 @@ class SessionFiles(SessionSource):
         return backup_size(places)
 
     def cure(
-        self, places: Sequence[SessionPlace], resolve: Resolve, run: str | None, *, apply: bool
+        self, places: Sequence[SessionPlace], resolve: Resolve, run: str | None, *, apply: bool, workers: int | None = 1
     ) -> Iterator[RewriteResult]:
         return ((place, cure_file(self._folder, place, resolve, run, apply=apply)) for place in places)
 

@@ -3,8 +3,10 @@
 import sqlite3
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from blobkit.adapters.home.layout import SESSION_FILES, HomeFolder
 from blobkit.adapters.sessions.database import FAULTS, from_database, guarded, tables
@@ -54,7 +56,10 @@ class _Record:
             order = self.stored.order()
             try:
                 if (copy := self.copies.find(self.session_id)) and copy.order() > order:
-                    yield from (replace(each, kind=ReferenceKind.SECOND_COPY) for each in _typed(copy.references()))
+                    yield from (
+                        msgspec.structs.replace(each, kind=ReferenceKind.SECOND_COPY)
+                        for each in _typed(copy.references())
+                    )
             except FAULTS as error:
                 yield self.copies.unread(error, self.session_id)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from blobkit.adapters.home.layout import HomeFolder, home_if_readable
+from blobkit.adapters.sessions import sharing
 from blobkit.adapters.sessions.database import (
     FAULTS,
     connect,
@@ -32,6 +33,7 @@ from blobkit.sessions.source import SecondCopy, SessionForm
 from blobkit.sessions.writer import Blocked, Cure, Resolve, RewriteResult, SessionPlace, Unproven, cannot_roll_back
 from blobkit.transcript.document import Document
 
+_WORTH_WORKERS = 200
 _Result = TypeVar("_Result")
 _Step = Callable[[SessionTables, SessionPlace, bool], _Result]
 """Takes a database, a session and whether to write. What it gives is true if there is something to write."""
@@ -47,6 +49,20 @@ def require_own_file(path: Path, folder: Path) -> None:
 
 
 def cure(
+    home: HomeFolder,
+    places: Sequence[SessionPlace],
+    resolve: Resolve,
+    run: str | None,
+    *,
+    apply: bool,
+    workers: int | None,
+) -> Iterator[RewriteResult]:
+    workers = 1 if apply or len(places) < _WORTH_WORKERS else sharing.workers_for(home, workers)
+    pieces = sharing.cut(places, workers) if workers > 1 else [places]
+    return sharing.in_turn([partial(_cure_all, home, piece, resolve, run, apply=apply) for piece in pieces], workers)
+
+
+def _cure_all(
     home: HomeFolder, places: Sequence[SessionPlace], resolve: Resolve, run: str | None, *, apply: bool
 ) -> Iterator[RewriteResult]:
     with ExitStack() as stack:

@@ -71,7 +71,7 @@ def copy_deployment(source: Deployment, destination: BlobStore, plan: Plan) -> C
     if source.store.is_same(destination):
         raise BadInput(f"{source.store.location} is both the source and the destination")
     destination = destination.modelled_on(source.store.layout, source.permissions())
-    index = ReferenceIndex.of(None if plan.is_partial else source.sessions)
+    index = ReferenceIndex.of(None if plan.is_partial else source.sessions, workers=plan.workers)
     report = copy_blobs(source.store, destination, plan, index.required | dict.fromkeys(plan.ids or (), ""))
     report.problems += (Problem(None, Status.UNREADABLE, str(unread)) for unread in index.unread)
     return report

@@ -114,7 +114,7 @@ def verify_deployment(deployment: Deployment, plan: Plan, checkpoint: Checkpoint
     if deployment.repository and plan.ids is None:
         return _verify_repository(deployment, deployment.repository, plan, checkpoint)
     # References come first. A blob is stored before anything points to it, so a live writer causes no false alarm.
-    index = ReferenceIndex.of(deployment.sessions if plan.ids is None else None)
+    index = ReferenceIndex.of(deployment.sessions if plan.ids is None else None, workers=plan.workers)
     return _verify_blobs(deployment, index, plan, checkpoint)
 
 

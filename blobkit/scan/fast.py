@@ -1,18 +1,20 @@
 """The fast path, which can only say "good". Everything else is read again by the plain path."""
 
+import hashlib
 import re
 import threading
 from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, closing
 from functools import lru_cache
+from sys import intern
 
 from blobkit.errors import InvalidBase64
 from blobkit.hashing import codec
 from blobkit.hashing.media import canonical_media_type
 from blobkit.hashing.recipes import Recipe
 from blobkit.hashing.streams import Engine, OpenSSL, fastest_engine
-from blobkit.scan.stream import HashStream
+from blobkit.scan.stream import DecodedStream, HashStream
 from blobkit.scan.verdicts import Status, Verdict, verify_one
 from blobkit.store.base import BlobStore
 from blobkit.store.values import Slice
@@ -21,23 +23,25 @@ _WORTH_LANES = 60 << 20  # Twice this repays loading the lanes, and a batch is a
 _LOOK_AHEAD = 16
 _WORTH_SORTING = 512
 _SMALL_AT_ONCE = 64
-_START = 12  # Whole base64 groups, and room for an image's signature.
+_START = 24  # Whole base64 groups, and room for an image's signature.
 _OK, _MEERKAT = Status.OK, Recipe.MEERKAT
 _OTHER = {_MEERKAT: Recipe.META, Recipe.META: _MEERKAT}
 _LIKE_BASE64 = re.compile(rb"[A-Za-z0-9+/=]{16}|[A-Za-z0-9+/=]*\Z")
 _remote_lanes = threading.Semaphore(4)  # Each lane holds a connection, so only this many threads get lanes.
 
 
-def verify_batch(store: BlobStore, digests: list[str]) -> list[Verdict]:
+def verify_batch(store: BlobStore, digests: list[str], *, with_twins: bool = False) -> list[Verdict]:
     """A verdict on each blob, in order. It is a scan's job."""
-    good = verify_fast(store, digests)
+    good = verify_fast(store, digests, with_twins=with_twins)
     return [good.get(digest) or verify_one(store, digest) for digest in digests]
 
 
-def verify_fast(store: BlobStore, digests: list[str], engine: Engine | None = None) -> dict[str, Verdict]:
+def verify_fast(
+    store: BlobStore, digests: list[str], engine: Engine | None = None, *, with_twins: bool = False
+) -> dict[str, Verdict]:
     """The blobs that the fast path proves. By default, the amount of work picks the engine."""
     with ExitStack() as stack:
-        run = stack.enter_context(closing(_Confirming(store, digests)))
+        run = stack.enter_context(closing(_Confirming(store, digests, with_twins)))
         if store.concurrency > 1:
             if _remote_lanes.acquire(blocking=False):
                 stack.callback(_remote_lanes.release)
@@ -65,17 +69,26 @@ def _preamble(media_type: str) -> bytes:
     return Recipe.MEERKAT.preamble(media_type) if usual else b""
 
 
+def _content_digest(piece: Slice) -> str | None:
+    """It may come to be stored, so it is OpenSSL's."""
+    if piece.rest:
+        return None
+    return hashlib.sha256(
+        _preamble(piece.media_type) + (piece.head if piece.is_text else codec.encode(piece.head))
+    ).hexdigest()
+
+
 class _Confirming:
     """Small objects are read whole, and hashed some at a time. Large ones wait, open, to be streamed."""
 
-    def __init__(self, store: BlobStore, digests: list[str]) -> None:
+    def __init__(self, store: BlobStore, digests: list[str], with_twins: bool) -> None:
         self.good: dict[str, Verdict] = {}
-        self._store, self._count = store, len(digests)
+        self._store, self._count, self._with_twins = store, len(digests), with_twins
         self._small_at_once = _SMALL_AT_ONCE if store.concurrency == 1 else 1  # There are hundreds of such threads.
         self._unopened = deque(digests)
         self._small: list[tuple[str, Slice]] = []
         self._large: deque[tuple[str, Slice]] = deque()
-        self._hashing: set[HashStream] = set()
+        self._hashing: set[HashStream | DecodedStream] = set()
         self._second_guess: dict[str, Recipe] = {}
 
     def suitable_engine(self) -> Engine:
@@ -104,9 +117,14 @@ class _Confirming:
                 piece.close()
             self._unopened.extend(sorted(lengths, key=lengths.__getitem__, reverse=True))
 
-    def _messages(self, engine: Engine) -> Iterator[HashStream]:
+    def _messages(self, engine: Engine) -> Iterator[HashStream | DecodedStream]:
         for digest, piece in self._each_large(engine):
-            self._hashing.add(message := HashStream(digest, piece, self._guess(digest, piece), engine.is_digits))
+            recipe = self._guess(digest, piece)
+            is_decoded = piece.is_text and recipe is not _MEERKAT
+            message = (
+                DecodedStream(digest, piece) if is_decoded else HashStream(digest, piece, recipe, engine.is_digits)
+            )
+            self._hashing.add(message)
             yield message
 
     def _each_large(self, engine: Engine) -> Iterator[tuple[str, Slice]]:
@@ -136,9 +154,10 @@ class _Confirming:
             recipe, data, size = self._guess(digest, piece), piece.head, piece.length
             if piece.is_text:
                 try:
-                    size = len(codec.decode(data))
+                    size = len(decoded := codec.decode(data))
                 except InvalidBase64:
                     continue
+                data = data if recipe is _MEERKAT else decoded
             elif recipe is _MEERKAT:
                 data = codec.encode(data)
             tries.append((digest, piece, recipe, size))
@@ -147,17 +166,19 @@ class _Confirming:
             self._settle(digest, piece, recipe, size, found)
 
     def _guess(self, digest: str, piece: Slice) -> Recipe:
-        return _MEERKAT if piece.is_text else self._second_guess.get(digest) or _recipe_guess(piece.hint).recipe
+        return self._second_guess.get(digest) or _recipe_guess(piece.hint).recipe
 
     def _settle(self, digest: str, piece: Slice, recipe: Recipe, size: int, found: str) -> None:
         if found == digest:
+            start = piece.head[:_START]
+            start = codec.decode(start[: len(start) // 4 * 4]) if piece.is_text else start
             # Bytes that start as base64 text does may be a double-encoded image, which only the plain path tells.
-            if recipe is _MEERKAT or not _LIKE_BASE64.match(piece.head):
+            if recipe is _MEERKAT or not _LIKE_BASE64.match(start):
                 if digest in self._second_guess:
                     _recipe_guess(piece.hint).recipe = recipe
-                start = codec.decode(piece.head[:_START]) if piece.is_text else piece.head[:_START]
-                self.good[digest] = Verdict(digest, _OK, recipe, piece.media_type, size, "", None, start)
-        elif not piece.is_text and digest not in self._second_guess:
+                twin = _content_digest(piece) if self._with_twins and recipe is not _MEERKAT else None
+                self.good[digest] = Verdict(digest, _OK, recipe, intern(piece.media_type), size, "", None, start, twin)
+        elif digest not in self._second_guess:
             self._second_guess[digest] = _OTHER[recipe]
             if piece.rest:
                 self._unopened.appendleft(digest)

@@ -3,12 +3,14 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from blobkit.scan.pools import can_fork, follow_parent, in_order, keep_to_one_cpu, thread_pool
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
@@ -57,7 +59,7 @@ def forked(
         yield (lambda tasks: in_order(pool, partial(_run, key), tasks, 4 * workers)) if pool else None
 
 
-def _fork(workers: int, writes: bool) -> Executor | None:
+def _fork(workers: int, writes: bool) -> "Executor | None":
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
@@ -87,6 +89,6 @@ def on_threads(count: int, run: Callable[[_Task], _Result], tasks: Iterable[_Tas
 
 
 @cache
-def _lasting_threads(count: int) -> Executor:
+def _lasting_threads(count: int) -> "Executor":
     keep_to_one_cpu()
     return thread_pool(count)

@@ -1,9 +1,11 @@
 """What a recipe hashes of a large object, as a stream that checks the rest of the file on the way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
-from blobkit.errors import InvalidBase64
+from blobkit.errors import InvalidBase64, ReadFailed
 from blobkit.hashing import codec
+from blobkit.hashing.payload import Payload
 from blobkit.hashing.recipes import Recipe
 from blobkit.store.values import Slice
 
@@ -73,3 +75,35 @@ class HashStream:
         if self._left >= 0:
             self._left = -1
             self._file.close()
+
+
+class DecodedStream:
+    """As HashStream, for text under the recipe that hashes its bytes."""
+
+    recipe = Recipe.META
+
+    def __init__(self, digest: str, piece: Slice) -> None:
+        self.digest, self.piece = digest, piece
+        self.size: int | None = None
+        self._chunks, self._is_open = self._decoded(), True
+        self._ready = memoryview(self.recipe.preamble(piece.media_type))
+
+    def _decoded(self) -> Iterator[bytes]:
+        size = 0
+        with suppress(ReadFailed, InvalidBase64):
+            for chunk in filter(None, Payload(self.piece.media_type, True, self.piece.chunks()).as_bytes()):
+                size += len(chunk)
+                yield chunk
+            self.size = size
+        self.close()
+
+    def readinto(self, buffer: memoryview) -> int:
+        ready = self._ready or memoryview(next(self._chunks, b""))
+        count = min(len(ready), len(buffer))
+        buffer[:count], self._ready = ready[:count], ready[count:]
+        return count
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self.piece.close()

@@ -39,6 +39,8 @@ class Verdict(msgspec.Struct, frozen=True, gc=False):
     """Every id of a good blob. Only the plain path gives it."""
     start: bytes = b""
     """A good blob's first bytes. Only the fast path gives them, and so only of bytes or strict base64."""
+    twin: str | None = None
+    """The digest of a small legacy blob's content id, from the bytes that proved it. Only on request."""
 
     @property
     def blob_id(self) -> BlobId:

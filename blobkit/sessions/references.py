@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain
 
 from blobkit.ids import is_blob_id
@@ -26,6 +27,12 @@ def live(references: Iterable[Reference]) -> list[Reference]:
     return [reference for reference in references if reference.kind is ReferenceKind.LIVE]
 
 
+@lru_cache(1)
+def _in_words(session_id: str) -> str:
+    """One string for all of a session's references."""
+    return f"session {session_id}"
+
+
 @dataclass
 class ReferenceIndex:
     """It knows every id that is referred to, and keeps the references to those that `is_wanted` takes."""
@@ -41,10 +48,16 @@ class ReferenceIndex:
     given_up: dict[str, Loss] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, sessions: SessionSource | None, is_wanted: Callable[[str], bool] | None = None) -> "ReferenceIndex":
+    def of(
+        cls,
+        sessions: SessionSource | None,
+        is_wanted: Callable[[str], bool] | None = None,
+        *,
+        workers: int | None = None,
+    ) -> "ReferenceIndex":
         index = cls(is_wanted) if is_wanted else cls()
         if sessions:
-            for found in chain(sessions.tombstones(), sessions.references()):
+            for found in chain(sessions.tombstones(), sessions.references(workers)):
                 index.add(found)
         return index
 
@@ -65,7 +78,7 @@ class ReferenceIndex:
         blob_id = found.blob_id
         if blob_id not in self.required:
             if must_resolve(found) and (blob_id not in self.given_up or found.kind is ReferenceKind.LIVE):
-                self.required[blob_id] = f"session {found.session_id}" if found.session_id else found.location
+                self.required[blob_id] = _in_words(found.session_id) if found.session_id else found.location
             else:
                 self.optional.add(blob_id)
         if self.is_wanted(blob_id):

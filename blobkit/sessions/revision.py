@@ -7,7 +7,7 @@ from typing import Any
 from blobkit.hashing.recipes import content_blob_id
 from blobkit.store.values import BlobRef
 from blobkit.transcript.document import Message, compact, copied
-from blobkit.transcript.images import images, objects
+from blobkit.transcript.images import images, is_only_text, objects
 
 _EPOCH = "1970-01-01T00:00:00Z"
 _BOOKKEEPING = {
@@ -32,11 +32,13 @@ def hashed_row(message: Message) -> bytes:
 
 
 def hashed_form(message: Message) -> Message:
-    """A copy without times and delivery records, with each inline image under its content id."""
-    form = copied(message)
-    form["created_at"] = _EPOCH
+    """The message without times and delivery records, with each inline image under its content id."""
+    form = message | {"created_at": _EPOCH}
     for key in _BOOKKEEPING.get(form["role"], ()):
         form.pop(key, None)
+    if is_only_text(form):
+        return form
+    form = copied(form)
     for image in images([form]):
         if image.is_inline:
             image.refer_to(BlobRef(content_blob_id(image.media_type, image.data), image.media_type))

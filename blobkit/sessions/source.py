@@ -9,6 +9,8 @@ from itertools import chain
 from operator import methodcaller
 from typing import NamedTuple, Protocol, TypeVar
 
+import msgspec
+
 from blobkit.errors import BadInput, ReadFailed
 from blobkit.ids import BlobId
 from blobkit.transcript.document import Document
@@ -37,8 +39,7 @@ class ReferenceKind(StrEnum):
     OTHER = "other"
 
 
-@dataclass(frozen=True, slots=True)
-class Reference:
+class Reference(msgspec.Struct, frozen=True, gc=False):
     """One mention of a blob. `blob_id` is as written, so it may be malformed. `media_type` is the declared one.
 
     `location` is its place in the session (`messages[3].content[1]`), or else in the file at `path`. A live one
@@ -190,6 +191,15 @@ class SessionSource(ABC):
     def each(self, job: Callable[[SessionRecord], Iterable[Found]], ids: IdRange = ALL_IDS) -> Iterator[Found | Unread]:
         """What a job gives for each live session: never a frozen or second copy. One is in memory at a time."""
 
+    def each_at_once(
+        self, job: Callable[[SessionRecord], Iterable[Found]], workers: int | None = None
+    ) -> Iterator[Found | Unread]:
+        """As `each`, on every CPU if there are many. The job may so change nothing, and what it gives is pickled.
+
+        It begins with the `faults`, and one fault may come several times.
+        """
+        return chain(self.faults(), self.each(job))
+
     @abstractmethod
     def faults(self) -> list[Unread]:
         """Each database that is lost, or whose structure is damaged. A query can pass over such damage unawares."""
@@ -201,9 +211,9 @@ class SessionSource(ABC):
     def tombstones(self) -> Iterator[Tombstone | Unread]:
         return iter(())
 
-    def references(self) -> Iterator[Reference | Unread]:
+    def references(self, workers: int | None = None) -> Iterator[Reference | Unread]:
         """Every reference in the deployment."""
-        return once_each(chain(self.faults(), self.each(methodcaller("references")), self.other_references()))
+        return once_each(chain(self.each_at_once(methodcaller("references"), workers), self.other_references()))
 
     def documents(self) -> Iterator[StoredSession | Unread]:
         """Each live session once."""

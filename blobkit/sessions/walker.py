@@ -1,7 +1,6 @@
 """Finding references in any JSON, by their keys. Many digests look like blob ids, so never by their shape."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -51,8 +50,7 @@ def may_refer(data: bytes) -> bool:
     return _BLOB in data or _REF in data
 
 
-@dataclass(frozen=True)
-class Walker:
+class Walker(msgspec.Struct, frozen=True):
     """Finds the references of one session, or of none, in the file at `path`.
 
     Its methods take JSON text, and raise ValueError or RecursionError where that must be parsed and cannot be.
@@ -89,9 +87,8 @@ class Walker:
     def metadata(self, key: str, data: bytes) -> Iterator[Reference]:
         return self.value(data, _METADATA_KINDS.get(key, ReferenceKind.METADATA), f"metadata.{key}")
 
-    def document(self, data: bytes) -> Iterator[Reference]:
-        parts = outline(data)
-        walker = replace(self, member=member_in(parts.metadata))
+    def document(self, parts: Outline) -> Iterator[Reference]:
+        walker = Walker(self.path, self.session_id, member_in(parts.metadata))
         for index, message in enumerate(map(bytes, parts.messages)):
             if may_refer(message):
                 yield from walker.message(message, index)
@@ -115,9 +112,11 @@ def _mentions(node: Any, key: str | int = "") -> list[tuple[str, dict[str, Any],
     if type(node) not in (dict, list):
         return found
     for name, child in node.items() if type(node) is dict else enumerate(node):
-        if type(child) is not str:
+        if type(child) in (dict, list):
             for place, holder, blob_id in _mentions(child, name):
                 found.append((f"[{name}]{place}" if type(name) is int else f".{name}{place}", holder, blob_id))
+        elif type(child) is not str:
+            continue
         elif name in _ID_KEYS:
             if (name == "blob_id" and (node.get("type") == "image" or key == "blob_ref")) or is_blob_id(child):
                 found.append(("", node, child))

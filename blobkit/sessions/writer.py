@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+import msgspec
+
 from blobkit.errors import Refused
 from blobkit.sessions.source import Tombstone
 from blobkit.store.values import BlobRef
@@ -40,6 +42,9 @@ class Blocked(Refused):
         super().__init__(reason, remedy)
         self.reason, self.remedy = reason, remedy
 
+    def __reduce__(self) -> tuple[type["Blocked"], tuple[str, str]]:
+        return Blocked, (self.reason, self.remedy)
+
 
 class Unproven(Blocked):
     """What is stored is not as meerkat writes it."""
@@ -72,8 +77,7 @@ class Placeholder:
     location: str
 
 
-@dataclass(frozen=True)
-class Cure:
+class Cure(msgspec.Struct, frozen=True):
     """What curing one session changes. `revision` is that of its audited rewrite, if it gets one."""
 
     rehomed: list[Rehome]
@@ -126,9 +130,11 @@ class SessionWriter(Protocol):
     def backup_size(self, places: Sequence[SessionPlace]) -> int: ...
 
     def cure(
-        self, places: Sequence[SessionPlace], resolve: Resolve, run: str | None, *, apply: bool
+        self, places: Sequence[SessionPlace], resolve: Resolve, run: str | None, *, apply: bool, workers: int | None = 1
     ) -> Iterator[RewriteResult]:
         """Prove each cure, and with `apply` commit it. With the name of a `run`, it is backed up and journalled first.
+
+        A dry run may use that many forked `workers`, and None is one for each CPU.
 
         Raises BlobkitError or OSError where the storage itself fails. What was yielded before that stays done.
         """

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 
 from blobkit.transcript.document import DEFERRED_TURN, HISTORY_KEYS, REALTIME_STATE, Document, Message, stamp
-from blobkit.transcript.images import objects
+from blobkit.transcript.images import is_only_text, objects
 
 _NOT_INHERITED = {
     *HISTORY_KEYS,
@@ -42,6 +42,8 @@ def broken_tool_calls(messages: Sequence[Message]) -> Iterator[tuple[int, str]]:
             answers = [str(result.get("tool_use_id")) for _, result in objects(message, "results")]
             if not calls or sorted(calls) != sorted(answers) or len(set(calls)) != len(calls):
                 yield index, f"tool_results at message {index} do not answer the tool calls of the message before"
+        elif message["role"] != "block_assistant" or is_only_text(message):
+            continue
         elif tool_calls(message) and (index + 1 == len(messages) or messages[index + 1]["role"] != "tool_results"):
             yield index, f"assistant tool-use message {index} has no following tool_results"
 

@@ -1,5 +1,6 @@
 """Session documents as JSON in which every value keeps its spelling and every key its place."""
 
+import gc
 import os
 from collections.abc import Iterator
 from typing import IO, Any, TypeVar
@@ -66,13 +67,13 @@ def write_document(document: Document, file: IO[bytes]) -> None:
 
 
 def parse_document(data: bytes | bytearray, name: str) -> Document:
-    too_deep = BadInput(f"{name} is nested deeper than the limit of {DEPTH_LIMIT} levels")
+    too_deep = f"{name} is nested deeper than the limit of {DEPTH_LIMIT} levels"
     try:
-        document = parse(data.decode("utf-8-sig"))
+        document = parse(data.decode().removeprefix("\ufeff"))
     except UnicodeDecodeError:
         raise BadInput(f"{name} is not UTF-8: save it as UTF-8") from None
     except RecursionError:
-        raise too_deep from None
+        raise BadInput(too_deep) from None
     except ValueError as error:
         raise BadInput(f"{name} is not one JSON document: {error}") from None
     messages = document.get("messages") if isinstance(document, dict) else None
@@ -83,10 +84,11 @@ def parse_document(data: bytes | bytearray, name: str) -> Document:
             raise BadInput(f"{name}: messages[{index}] is not an object with a role")
     level: list[Any] = [document]
     for _ in range(DEPTH_LIMIT):
-        values = (value for node in level for value in (node.values() if isinstance(node, dict) else node))
-        if not (level := [value for value in values if isinstance(value, dict | list)]):
-            return dict(document)
-    raise too_deep
+        if not (level := gc.get_referents(*level)):  # All that its lists and objects hold, at the speed of C.
+            break
+    if any(isinstance(value, dict | list) for value in level):
+        raise BadInput(too_deep)
+    return dict(document)
 
 
 class UnwritableVersion(Refused):
@@ -122,7 +124,10 @@ def copied(value: _Value) -> _Value:
     """A copy that shares no list or object with the original."""
     result: Any = value
     if isinstance(value, dict):
-        result = dict(zip(value, map(copied, value.values()), strict=True))
+        result = dict(value)
+        for key, inner in value.items():
+            if type(inner) is not str:
+                result[key] = copied(inner)
     elif isinstance(value, list):
         result = list(map(copied, value))
     return result  # type: ignore[no-any-return]

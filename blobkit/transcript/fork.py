@@ -12,7 +12,7 @@ from blobkit.transcript.document import Message, copied
 from blobkit.transcript.images import Image, images
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Rehome:
     """A legacy reference, and the content id that takes its place in the child."""
 

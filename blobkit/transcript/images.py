@@ -1,8 +1,9 @@
 """The typed images of a transcript: the positions that meerkat itself reads."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from blobkit.errors import BadInput
 from blobkit.store.values import BlobRef
@@ -11,8 +12,7 @@ from blobkit.transcript.document import DEFERRED_TURN, Document, Message
 _NOTICES_WITH_CONTENT = ("comms", "external_event", "runtime_notice")
 
 
-@dataclass(frozen=True)
-class Image:
+class Image(msgspec.Struct, frozen=True):
     """One image. `block` is its block itself, and `fields` the same, or an assistant image's `blob_ref`."""
 
     message: int
@@ -79,6 +79,8 @@ class Image:
 def images(messages: Iterable[Message]) -> Iterator[Image]:
     """Every typed image, in meerkat's order: by message, then by result or notice block, then by content block."""
     for index, message in enumerate(messages):
+        if is_only_text(message):
+            continue
         for path, block in _image_blocks(message):
             fields = block["data"]["blob_ref"] if message["role"] == "block_assistant" else block
             yield Image(index, message["role"], f"messages[{index}].{path}", fields, block)
@@ -108,10 +110,25 @@ def unavailable(blob_id: str) -> str:
     return f"[image unavailable: {blob_id}]"
 
 
-def objects(holder: dict[str, Any], key: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def objects(holder: dict[str, Any], key: str) -> list[tuple[int, dict[str, Any]]]:
     """The objects in a list-valued field, with their positions."""
     if isinstance(items := holder.get(key), list):
-        yield from ((index, item) for index, item in enumerate(items) if isinstance(item, dict))
+        return [(index, item) for index, item in enumerate(items) if isinstance(item, dict)]
+    return []
+
+
+def is_only_text(message: Message) -> bool:
+    """A quick look, which spares most messages a search. False may be said of any."""
+    if (blocks := message.get("blocks")) is None:
+        return type(message.get("content")) is str and "results" not in message
+    if type(blocks) is list and len(blocks) == 1 and "content" not in message and "results" not in message:
+        return (
+            type(block := blocks[0]) is dict
+            and block.get("block_type") == "text"
+            and "data" in block
+            and len(block) == 2
+        )
+    return False
 
 
 def _image_blocks(message: Message) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -168,9 +168,10 @@ def test_inline_images_are_judged_too_and_one_supplies_a_later_reference(cli, tm
 
 
 def test_an_image_that_many_sessions_hold_goes_through_the_gates_once(cli, tmp_path, monkeypatch):
-    blob_id, reads, read = raw_id(image()), Counter(), BlobStore.get_unverified
+    large = image(size=2 << 20)  # The scan settles a small one by itself.
+    blob_id, reads, read = raw_id(large), Counter(), BlobStore.get_unverified
     realm = file_realm(tmp_path / "realm", *(document(f"s{n}", user(block(blob_id))) for n in range(30)))
-    plant(realm / "blobs", "meerkat", blob_id, image())
+    plant(realm / "blobs", "meerkat", blob_id, large)
     monkeypatch.setattr(BlobStore, "get_unverified", lambda *given: reads.update(given[1:2]) or read(*given))
     assert len(coded(cli("doctor", realm, "--json"), "legacy-blob-reference")) == 30
     assert reads == {blob_id: 1}

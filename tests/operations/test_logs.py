@@ -6,7 +6,6 @@ import io
 import json
 import random
 import re
-import time
 
 import pytest
 from hypothesis import given, strategies as st
@@ -194,16 +193,23 @@ def test_mangled_messages_never_crash_and_never_hide_a_whole_one():
     ["\\", " ", "\n", "\x1b[1;", "a1", "sha256:", "a=", "NotFound(BlobId(\n    ", "blob ", "session a:", f"blob_id={A} ",
      "maintenance fence held on ", "BlobIdentityMismatch {\n" + " " * 150],
 )  # fmt: skip
-def test_text_that_nearly_matches_takes_linear_time(unit):
-    words = " ".join(display for display, *_ in MESSAGES) + "\n"
+def test_text_that_nearly_matches_hides_no_failure_after_it(unit):
+    assert MISMATCH in [message for message, _, _ in seen(unit * (30_000 // len(unit)) + "\n\n" + MISMATCH)]
 
-    def cost(size):
-        text, start = unit * (size // len(unit)), time.process_time()
-        seen(words + text)
-        explain(text[: size // 10])
-        return time.process_time() - start
 
-    assert cost(100_000) < 30 * cost(10_000) + 0.1
+def _repeats(parsed):
+    """The upper bound of each repeat in a parsed pattern."""
+    for each in parsed if isinstance(parsed, list | tuple | re._parser.SubPattern) else ():
+        if isinstance(each, tuple) and str(each[0]).endswith("_REPEAT"):
+            yield each[1][1]
+        yield from _repeats(each)
+
+
+def test_every_repeat_in_a_messages_pattern_is_bounded_so_that_time_is_linear():
+    assert max(_repeats(re._parser.parse("a(?:b|(c+)){1,2}"))) == re._parser.MAXREPEAT
+    for pattern, template, _ in logs._SPELLINGS:
+        compiled = logs._pattern(template, template != pattern.display)
+        assert max(_repeats(re._parser.parse(compiled.pattern)), default=0) <= 1000, template
 
 
 def test_a_line_is_searched_up_to_the_limit_and_refused_past_it(monkeypatch):

@@ -53,6 +53,11 @@ class SessionTables:
                         seen.add(session_id)
                         yield FORMS[table](session_id, self.path, self._db, table, key)
 
+    def ids(self) -> list[str]:
+        """In order, with any that are no live session's."""
+        rows = (row for table in self._tables for row in self._db.execute(f"SELECT {table.key} FROM {table.name}"))
+        return sorted(str(key).removeprefix(RUNTIME_PREFIX) for (key,) in rows)
+
     def find(self, session_id: str) -> Row | None:
         for table in self._tables:
             for key in (RUNTIME_PREFIX + session_id, session_id):

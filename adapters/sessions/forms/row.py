@@ -4,6 +4,7 @@ import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -12,7 +13,7 @@ from blobkit.adapters.sessions.ledger import ledger
 from blobkit.sessions.members import member_of
 from blobkit.sessions.revision import revision
 from blobkit.sessions.source import Closed, Reference, SessionForm, StoredSession
-from blobkit.sessions.walker import Walker, outline
+from blobkit.sessions.walker import Outline, Walker, outline
 from blobkit.sessions.writer import Blocked, Cure, Resolve, unfinished
 from blobkit.transcript.document import Document, parse, parse_document
 
@@ -39,19 +40,25 @@ class Stored(ABC):
     def text(self) -> bytes:
         """Its document, or its head."""
 
+    @cached_property
+    def _outline(self) -> Outline:
+        return outline(self._text)
+
+    @cached_property
+    def _text(self) -> bytes:
+        return self.text()
+
     def load(self) -> StoredSession:
-        text = self.text()
-        return self._session(parse_document(text, DOCUMENT), None, outline(text).live_bytes, len(text))
+        return self._session(parse_document(self._text, DOCUMENT), None, self._outline.live_bytes, len(self._text))
 
     def references(self) -> Iterator[Reference]:
-        return Walker(str(self.path), self.session_id).document(self.text())
+        return Walker(str(self.path), self.session_id).document(self._outline)
 
     def unreproduced(self) -> str | None:
         return None
 
     def order(self) -> Order:
-        found = outline(self.text())
-        return Order(found.rewrites, len(found.messages))
+        return Order(self._outline.rewrites, len(self._outline.messages))
 
     def revision(self) -> str:
         return revision(self.load().document["messages"])

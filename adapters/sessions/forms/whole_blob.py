@@ -1,7 +1,6 @@
 """WholeBlob sessions: one document, kept under its digest, and an authority row that names it."""
 
 import hashlib
-from functools import cached_property
 from typing import ClassVar, Self
 
 from blobkit.adapters.sessions.database import BodyDigestDiffers, insert, row_of
@@ -25,10 +24,6 @@ class WholeBlobRow(AuthorityRow):
     schemas: ClassVar = {"runtime-store": 3}
 
     def text(self) -> bytes:
-        return self._body
-
-    @cached_property
-    def _body(self) -> bytes:
         digest = super().text().decode()
         if not (
             found := self.first(f"SELECT CAST(session_snapshot AS BLOB) FROM {BODIES} WHERE blob_sha256 = ?", digest)

@@ -1,7 +1,6 @@
 """Check whole deployments: their own files, their sessions, and every blob that they hold or refer to."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import chain
 
 from blobkit.deployment import Deployment, Targets
@@ -11,7 +10,7 @@ from blobkit.home import HomeFacts, Mark
 from blobkit.operations.advice import command
 from blobkit.operations.doctor.blobs import Census, blob_findings
 from blobkit.operations.doctor.codes import Code, Finder
-from blobkit.operations.doctor.examination import SessionFacts, examine
+from blobkit.operations.doctor.examination import SessionFacts
 from blobkit.operations.doctor.gate import Gate
 from blobkit.operations.doctor.home import home_findings, inventory, on_keys, on_mark, on_passed_over
 from blobkit.operations.doctor.report import DoctorReport, Finding, Forkable, SessionVerdict, Severity
@@ -66,10 +65,9 @@ def _check(deployment: Deployment, facts: HomeFacts, plan: Plan, report: DoctorR
         return
 
     index, sessions = ReferenceIndex(census.is_notable), list[SessionFacts]()
-    examined = source.each(partial(examine, deployment.store, report.quick))
-    for each in once_each(
-        chain(source.tombstones(), source.faults(), facts.unread, examined, source.other_references())
-    ):
+    checks = SessionChecks(found, deployment, census, gate := Gate(census))
+    examined = source.each_at_once(checks.examine, plan.workers)
+    for each in once_each(chain(source.tombstones(), examined, facts.unread, source.other_references())):
         if isinstance(each, SessionFacts):
             sessions.append(each)
         else:
@@ -79,9 +77,11 @@ def _check(deployment: Deployment, facts: HomeFacts, plan: Plan, report: DoctorR
     findings += map(found.not_read, index.unread)
     findings += blob_findings(found, census, index)
 
-    gate = Gate(census, (image for session in sessions for image in session.images), plan)
-    checks = SessionChecks(found, deployment, census, gate)
-    verdicts = {session.session_id: checks.check(session, findings) for session in sessions}
+    gate.read((image for session in sessions for image in session.images), plan)
+    verdicts = {}
+    for session in sessions:
+        verdicts[session.session_id], own = checks.judge(session)
+        findings += own
     if doubted := {unread.session_id: unread for unread in reversed(index.unread) if unread.session_id not in verdicts}:
         for session_id in source.ids():  # A record of a session that is long gone may be unreadable too.
             if isinstance(session_id, str) and session_id in doubted:

@@ -4,8 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
+
+import msgspec
 
 from blobkit.errors import ReadFailed
+from blobkit.hashing.recipes import Recipe
 from blobkit.ids import SCHEME, BlobId, is_blob_id
 from blobkit.operations.doctor.codes import WARNING, Code, Finder
 from blobkit.operations.doctor.report import Finding, Mention
@@ -18,6 +22,26 @@ from blobkit.sessions.references import ReferenceIndex, must_resolve, weightiest
 from blobkit.sessions.source import Reference, ReferenceKind
 from blobkit.store.base import BlobStore
 from blobkit.store.listing import Stray, StrayKind
+from blobkit.transcript.gates import MAX_IMAGE_BYTES
+
+_FREED: list[Reference] = []
+
+
+class Good(msgspec.Struct, frozen=True, gc=False):
+    """What the doctor keeps of a good blob. With `is_forkable`, its bytes pass the gates as its own type."""
+
+    recipe: Recipe | None
+    media_type: str | None
+    size: int | None
+    is_legacy: bool
+    is_forkable: bool
+    twin: bytes | None
+
+    @classmethod
+    def of(cls, verdict: Verdict) -> "Good":
+        is_forkable = verdict.shows_forkable(verdict.media_type or "", MAX_IMAGE_BYTES)
+        twin = bytes.fromhex(verdict.twin) if verdict.twin else None
+        return cls(verdict.recipe, verdict.media_type, verdict.size, verdict.is_legacy, is_forkable, twin)
 
 
 @dataclass
@@ -28,7 +52,7 @@ class Census:
     quick: bool
     keeps_good: bool
     stored: int = 0
-    good: dict[str, Verdict] = field(default_factory=dict)
+    good: dict[str, Good] = field(default_factory=dict)
     """By id."""
     faults: dict[str, tuple[Status, str]] = field(default_factory=dict)
     """By digest."""
@@ -38,10 +62,12 @@ class Census:
 
     def take(self, plan: Plan) -> None:
         try:
-            for part in scan(self.store, _exists_only if self.quick else verify_batch, plan):
+            for part in scan(self.store, partial(_look, self.quick, self.keeps_good), plan):
+                good, others = part.result
                 self.strays += part.strays
-                for verdict in part.result:
-                    self._add(verdict)
+                self.good |= good
+                self.faults |= {each.digest: (each.status, each.detail) for each in others}
+                self.stored += part.count - sum(each.status is Status.ABSENT for each in others)
         except ReadFailed as error:
             self.stopped = error.detail
 
@@ -50,14 +76,6 @@ class Census:
         unlisted = (each for each in (*index.required, *index.optional) if each not in self.good and is_blob_id(each))
         if ids := [each for each in map(BlobId, unlisted) if each.digest not in self.faults]:
             self.take(replace(plan, ids=ids, progress=None))
-
-    def _add(self, verdict: Verdict) -> None:
-        if verdict.status is not Status.ABSENT:
-            self.stored += 1
-        if verdict.status is not Status.OK:
-            self.faults[verdict.digest] = verdict.status, verdict.detail
-        elif self.keeps_good:
-            self.good[SCHEME + verdict.digest] = verdict
 
     def is_notable(self, blob_id: str) -> bool:
         """Whether a reference to it may be worth a finding."""
@@ -72,9 +90,14 @@ class Census:
         return self.faults.get(blob_id.removeprefix(SCHEME), (None,))[0]
 
 
-def _exists_only(store: BlobStore, digests: list[str]) -> list[Verdict]:
-    """A scan's job that hashes nothing."""
+def _look(quick: bool, keeps_good: bool, store: BlobStore, digests: list[str]) -> tuple[dict[str, Good], list[Verdict]]:
+    """A scan's job: the good blobs by id, and the others."""
+    verdicts = _exists_only(store, digests) if quick else verify_batch(store, digests, with_twins=keeps_good)
+    good = {SCHEME + each.digest: Good.of(each) for each in verdicts if keeps_good and each.status is Status.OK}
+    return good, [each for each in verdicts if each.status is not Status.OK]
 
+
+def _exists_only(store: BlobStore, digests: list[str]) -> list[Verdict]:
     def verdict(digest: str) -> Verdict:
         with suppress(OSError):
             if piece := store.slice(digest):
@@ -89,13 +112,14 @@ def _exists_only(store: BlobStore, digests: list[str]) -> list[Verdict]:
 
 
 def blob_findings(found: Finder, census: Census, index: ReferenceIndex | None) -> Iterator[Finding]:
-    """One finding for each session and blob. Blobs alone have no `index`."""
-    store, holders = census.store, {}
-    if index:
-        holders = {blob_id: held for blob_id, held in index.holders.items() if not index.is_excused(blob_id)}
+    """One finding for each session and blob. Blobs alone have no `index`. Its references are freed on the way."""
+    store, holders = census.store, index.holders if index else {}
+    for blob_id in list(filter(index.is_excused, holders)) if index else []:
+        del holders[blob_id]
     problems = settle(store, census.faults, census.strays, dict.fromkeys(holders, ""))
     out_of_place = {blob_id: stray for blob_id, stray in misplaced(census.strays).items() if blob_id in problems}
     for blob_id, references in holders.items():
+        holders[blob_id] = _FREED
         if blob_id in problems or (blob_id in census.good and census.good[blob_id].is_legacy):
             by_session = defaultdict(list)
             for reference in references:
@@ -110,7 +134,7 @@ def blob_findings(found: Finder, census: Census, index: ReferenceIndex | None) -
             if blob_id not in index:
                 size = "" if verdict.size is None else f" ({verdict.size} bytes)"
                 message = f"nothing that blobkit reads refers to blob {blob_id}{size}"
-                yield found(Code.UNREFERENCED, message, store.locate(verdict.blob_id), blob_id=blob_id)
+                yield found(Code.UNREFERENCED, message, store.locate(BlobId(blob_id)), blob_id=blob_id)
     for stray in census.strays:
         yield _on_stray(
             found, store, stray, stray.kind is StrayKind.MISPLACED and SCHEME + stray.detail in out_of_place

@@ -1,13 +1,15 @@
 """Reading one session, once, for all that the doctor asks of it. What comes out is small, and can cross processes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import msgspec
 
 from blobkit.errors import BadInput
 from blobkit.hashing.media import canonical_media_type
 from blobkit.operations.doctor.codes import Code
 from blobkit.operations.doctor.gate import LiveImage, survey_image
+from blobkit.operations.doctor.report import Finding, SessionVerdict
 from blobkit.sessions.history import Wedge, find_wedge, is_current, well_formed
 from blobkit.sessions.revision import revision
 from blobkit.sessions.source import Closed, Reference, SecondCopy, SessionForm, SessionRecord, StoredSession, Unread
@@ -24,8 +26,7 @@ class Doubt(NamedTuple):
     detail: str
 
 
-@dataclass(slots=True)
-class SessionFacts:
+class SessionFacts(msgspec.Struct):
     session_id: str
     location: str
     member: str | None
@@ -35,8 +36,10 @@ class SessionFacts:
     closed: Closed | None
     images: list[LiveImage]
     broken_tool_call: str | None
-    doubts: list[Doubt] = field(default_factory=list)
+    doubts: list[Doubt] = []
     wedge: Wedge | None = None
+    judged: tuple[SessionVerdict, list[Finding]] | None = None
+    """Once it is known, `images` is emptied."""
 
 
 def examine(store: BlobStore, quick: bool, record: SessionRecord) -> Iterator[Reference | Unread | SessionFacts]:

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 
 from blobkit.errors import BlobIdentityMismatch, ReadFailed
 from blobkit.hashing.recipes import Recipe
-from blobkit.ids import BlobId
-from blobkit.operations.doctor.blobs import Census
+from blobkit.ids import SCHEME, BlobId
+from blobkit.operations.doctor.blobs import Census, Good
 from blobkit.scan.engine import scan
 from blobkit.scan.plan import Plan
-from blobkit.scan.verdicts import Status, Verdict
+from blobkit.scan.verdicts import Status
 from blobkit.store.base import BlobStore
 from blobkit.transcript.fork import survey_fork
-from blobkit.transcript.gates import MAX_IMAGE_BYTES
 
 
 class GateResult(NamedTuple):
@@ -41,17 +40,26 @@ _PASSES = GateResult()
 
 
 class Gate:
-    def __init__(self, census: Census, images: Iterable[LiveImage], plan: Plan) -> None:
+    def __init__(self, census: Census) -> None:
         self._census = census
         self._results: dict[tuple[str, str], GateResult] = {}
+
+    def must_read(self, image: LiveImage) -> bool:
+        """Whether the scan has not seen enough of it."""
+        if image.blob_id is None:
+            return False
+        good = self._census.good.get(image.blob_id)
+        return good is None or not (self._census.quick or _is_settled(good, image.media_type))
+
+    def read(self, images: Iterable[LiveImage], plan: Plan) -> None:
+        """Many at once, ahead of `results`."""
         doubtful = defaultdict[str, set[BlobId]](set)
-        for image in images:
-            verdict = census.good.get(image.blob_id or "")
-            if verdict and not census.quick and not _surely_passes(verdict, image.media_type):
-                doubtful[image.media_type].add(verdict.blob_id)
+        for image in filter(self.must_read, images):
+            if image.blob_id in self._census.good:
+                doubtful[image.media_type].add(BlobId(image.blob_id))
         for media_type, ids in doubtful.items():
             with suppress(ReadFailed):
-                for part in scan(census.store, partial(_survey_stored, media_type), replace(plan, ids=ids)):
+                for part in scan(self._census.store, partial(_survey_stored, media_type), replace(plan, ids=ids)):
                     self._results |= part.result
 
     def results(self, images: Iterable[LiveImage]) -> Iterator[tuple[LiveImage, GateResult | None]]:
@@ -72,17 +80,23 @@ class Gate:
         census, status = self._census, self._census.status_of(blob_id)
         if status in (None, Status.UNREADABLE) or (status is Status.OK and census.quick):
             return None
-        if status is Status.OK and _surely_passes(census.good[blob_id], media_type):
-            return _PASSES
+        if status is Status.OK and _is_settled(good := census.good[blob_id], media_type):
+            return _of_legacy(blob_id, SCHEME + good.twin.hex(), census.store) if good.twin else _PASSES
         if (blob_id, media_type) not in self._results:
             self._results[blob_id, media_type] = _survey_reference(census.store, blob_id, media_type)
         return self._results[blob_id, media_type]
 
 
-def _surely_passes(verdict: Verdict, media_type: str) -> bool:
-    """Whether the scan has seen all that the gates ask. Like any fast path, this can only say "good"."""
-    is_content_id = verdict.recipe is Recipe.MEERKAT and verdict.media_type == media_type
-    return is_content_id and verdict.shows_forkable(media_type, MAX_IMAGE_BYTES)
+def _is_settled(good: Good, media_type: str) -> bool:
+    """Whether the fast path has seen a valid image of this type, and knows its content id."""
+    return good.is_forkable and good.media_type == media_type and (good.recipe is Recipe.MEERKAT or bool(good.twin))
+
+
+def _of_legacy(blob_id: str, content_id: str, store: BlobStore) -> GateResult:
+    error = str(BlobIdentityMismatch(blob_id, content_id))
+    if store.attests(Recipe.META):
+        return GateResult(error, None, content_id, BlobIdentityMismatch)
+    return GateResult(error, error, None, BlobIdentityMismatch)
 
 
 def _survey_stored(media_type: str, store: BlobStore, digests: list[str]) -> dict[tuple[str, str], GateResult]:

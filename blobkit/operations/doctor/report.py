@@ -24,7 +24,7 @@ class Mention(msgspec.Struct, frozen=True, gc=False):
     path: str
 
 
-class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
+class Finding(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     """`fix` is a command or a remedy. With `unchecked`, the finding kept something else from being checked."""
 
     severity: Severity
@@ -68,7 +68,7 @@ class Forkable(StrEnum):
     UNKNOWN = "unknown"
 
 
-class SessionVerdict(msgspec.Struct, frozen=True):
+class SessionVerdict(msgspec.Struct, frozen=True, gc=False):
     """The errors are those with which a fork fails on a runtime that never asks its store, and on one that does."""
 
     target: str

@@ -10,20 +10,33 @@ from blobkit.hashing.media import FORKABLE_SIGNATURES, canonical_media_type
 from blobkit.operations.advice import change_sessions
 from blobkit.operations.doctor.blobs import Census
 from blobkit.operations.doctor.codes import INFO, MIGRATE, WARNING, Code, Finder, Remedy
-from blobkit.operations.doctor.examination import SessionFacts
+from blobkit.operations.doctor.examination import SessionFacts, examine
 from blobkit.operations.doctor.gate import Gate, GateResult, LiveImage
 from blobkit.operations.doctor.home import RECLAIMABLE
 from blobkit.operations.doctor.report import Finding, Forkable, SessionVerdict
 from blobkit.scan.verdicts import Status
 from blobkit.sessions.history import WEDGE_ERROR, Wedge
-from blobkit.sessions.source import ReadFault, SessionForm, Unread
+from blobkit.sessions.source import ReadFault, Reference, SessionForm, SessionRecord, Unread
 
 
 class SessionChecks:
     def __init__(self, found: Finder, deployment: Deployment, census: Census, gate: Gate) -> None:
         self._found, self._deployment, self._census, self._gate = found, deployment, census, gate
 
-    def check(self, session: SessionFacts, findings: list[Finding]) -> SessionVerdict:
+    def examine(self, record: SessionRecord) -> Iterator[Reference | Unread | SessionFacts]:
+        """It judges the session at once, unless an image must be read for that."""
+        for found in examine(self._census.store, self._census.quick, record):
+            if isinstance(found, SessionFacts) and not any(map(self._gate.must_read, found.images)):
+                self.judge(found)
+            yield found
+
+    def judge(self, session: SessionFacts) -> tuple[SessionVerdict, list[Finding]]:
+        if session.judged is None:
+            findings: list[Finding] = []
+            session.judged, session.images = (self._check(session, findings), findings), []
+        return session.judged
+
+    def _check(self, session: SessionFacts, findings: list[Finding]) -> SessionVerdict:
         """The session's verdict. Its findings are added to `findings`."""
         results = list(self._gate.results(session.images))
         doubts = [self._about(session, doubt.code, doubt.detail) for doubt in session.doubts]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain, starmap
+from itertools import starmap
 from typing import NamedTuple
 
 from blobkit.deployment import Deployment
@@ -67,7 +67,9 @@ def _migrate(
     images_in: Deployment | None,
 ) -> None:
     writer, twinning = deployment.session_writer, resolver.twinning
-    holders = _holders(deployment.sessions, bool(resolver.converter), report) if deployment.sessions and writer else []
+    holders = []
+    if deployment.sessions and writer:
+        holders = _holders(deployment.sessions, bool(resolver.converter), settings.plan.workers, report)
     named = {blob_id for holder in holders for blob_id, _ in holder.references}
     if settings.placeholders and deployment.sessions and not images_in:
         named |= images_on_record(deployment.sessions)
@@ -120,10 +122,10 @@ def _holder(converts: bool, record: SessionRecord) -> Iterator[_Holder]:
         yield _Holder(place, references, has_refused_inline, session.live_bytes)
 
 
-def _holders(sessions: SessionSource, converts: bool, report: TargetMigration) -> list[_Holder]:
+def _holders(sessions: SessionSource, converts: bool, workers: int | None, report: TargetMigration) -> list[_Holder]:
     """What cannot be read goes into the report. Raises Refused if a database is lost or damaged."""
     holders = []
-    for found in once_each(chain(sessions.faults(), sessions.each(partial(_holder, converts)))):
+    for found in once_each(sessions.each_at_once(partial(_holder, converts), workers)):
         if isinstance(found, _Holder):
             holders.append(found)
             continue
@@ -139,7 +141,8 @@ def _holders(sessions: SessionSource, converts: bool, report: TargetMigration) -
 def _cure(
     writer: SessionWriter, places: list[SessionPlace], resolver: Resolver, settings: Settings, report: TargetMigration
 ) -> None:
-    for place, outcome in writer.cure(places, resolver, settings.run, apply=settings.apply):
+    workers = 1 if resolver.converter else settings.plan.workers  # A converter keeps what it has made.
+    for place, outcome in writer.cure(places, resolver, settings.run, apply=settings.apply, workers=workers):
         if isinstance(outcome, Blocked):
             report.blocked.append(BlockedSession.of(report.target, place, outcome))
         elif isinstance(outcome, Cure):

@@ -1,7 +1,7 @@
 """Giving each legacy image its twin: the same image under its content id. The legacy object stays."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -38,6 +38,12 @@ class Twin:
         media_type = canonical_media_type(proof.media_type)
         return cls(proof.blob_id, proof.digests.meerkat, proof.recipe, media_type, proof.size, present)
 
+    @classmethod
+    def known(cls, legacy: Verdict, stored: Container[str]) -> "Twin":
+        """From a verdict that names the twin. `stored` has the digest of every twin that is there."""
+        new, recipe = BlobId.of(legacy.twin or ""), legacy.recipe or Recipe.META
+        return cls(legacy.blob_id, new, recipe, legacy.media_type or "", legacy.size or 0, legacy.twin in stored)
+
 
 @dataclass
 class Twinning:
@@ -55,22 +61,29 @@ class Twinning:
 
     def survey(self, named: Collection[str], plan: Plan, *, will_write: bool) -> None:
         """Find the legacy images and their twins. With `will_write`, twins that must be absent are left to `write`."""
-        kinds, faults, strays = set(), {}, list[Stray]()
+        kinds, faults, strays, possible_twins = set(), {}, list[Stray](), set[str]()
         required = list(filter(is_blob_id, named))
-        for part in scan(self.store, verify_batch, replace(plan, also=list(map(BlobId, required)))):
+        job = partial(verify_batch, with_twins=True)
+        for part in scan(self.store, job, replace(plan, also=list(map(BlobId, required)))):
             strays += (stray for stray in part.strays if stray.detail)
             for verdict in part.result:
                 self._note(verdict, named)
                 if verdict.status is Status.OK:
                     kinds.add((verdict.size, verdict.recipe, verdict.media_type))
+                    if _can_be_twin(verdict):
+                        possible_twins.add(verdict.digest)
                 else:
                     faults[verdict.digest] = verdict.status, verdict.detail
         self.errors += unlisted(strays)
         self.refused |= settle(self.store, faults, strays, dict.fromkeys(required, ""))
+        all_listed = not (plan.is_partial or self.errors)
+        if all_listed:
+            self._record(Twin.known(each, possible_twins) for each in self._legacy.values() if each.twin)
         # One image under two ids has one size, and two recipes or spellings of its type.
         spellings = Counter(size for size, _, _ in kinds)
-        all_seen = will_write and not (plan.is_partial or self.errors or self.refused)
-        if doubtful := [v.blob_id for v in self._legacy.values() if not all_seen or spellings[v.size] > 1]:
+        can_wait = will_write and all_listed and not self.refused
+        unknown = (verdict for old, verdict in self._legacy.items() if old not in self.twins)
+        if doubtful := [each.blob_id for each in unknown if not can_wait or spellings[each.size] > 1]:
             for named_part in scan(self.store, _find_twins, replace(plan, ids=doubtful)):
                 self._record(named_part.result)
         self._count_twins_as_sound()
@@ -144,9 +157,9 @@ class Twinning:
         return verdict if verdict and verdict.status is Status.OK and blob_id not in self.refused else None
 
 
-def _is_twin(verdict: Verdict, twin: Twin) -> bool:
+def _can_be_twin(verdict: Verdict) -> bool:
     """meerkat's gates want the stored type spelled canonically too."""
-    return verdict.recipe is Recipe.MEERKAT and verdict.media_type == twin.media_type
+    return verdict.recipe is Recipe.MEERKAT and verdict.media_type == canonical_media_type(verdict.media_type or "")
 
 
 def _find_twins(store: BlobStore, digests: list[str]) -> list[Twin | Problem]:
@@ -155,7 +168,7 @@ def _find_twins(store: BlobStore, digests: list[str]) -> list[Twin | Problem]:
     twins = [Twin.of(verdict.proof, present=False) for verdict in verdicts if verdict.proof]
     found = verify_batch(store, [twin.new.digest for twin in twins])
     return [
-        *(replace(twin, present=_is_twin(verdict, twin)) for twin, verdict in zip(twins, found, strict=True)),
+        *(replace(twin, present=_can_be_twin(verdict)) for twin, verdict in zip(twins, found, strict=True)),
         *(Problem(verdict.blob_id, verdict.status, verdict.detail) for verdict in verdicts if not verdict.proof),
     ]
 
@@ -168,7 +181,7 @@ def _write_twins(
     twins = [outcome for outcome in outcomes if isinstance(outcome, Twin)]
     read_back = zip(twins, verify_batch(transfer.destination, [twin.new.digest for twin in twins]), strict=True)
     return [outcome for outcome in outcomes if isinstance(outcome, Problem)] + [
-        twin if _is_twin(found, twin) else Problem(twin.old, Status.UNWRITTEN, f"its twin: {found.detail}")
+        twin if _can_be_twin(found) else Problem(twin.old, Status.UNWRITTEN, f"its twin: {found.detail}")
         for twin, found in read_back
     ]
 

@@ -14,13 +14,10 @@ _ROWS = "session-message-row-lineage.v1"
 
 def _hash(domain: str, parts: Iterable[bytes | int], previous: Record | None = None) -> str:
     """A number counts as eight bytes, and bytes follow their length."""
-    hasher = hashlib.sha256(f"meerkat.{domain}\0".encode())
-    if previous:
-        hasher.update(bytes.fromhex(previous["digest"].rpartition(":")[2]))
+    start = f"meerkat.{domain}\0".encode()
+    hasher = hashlib.sha256(start + bytes.fromhex(previous["digest"].rpartition(":")[2]) if previous else start)
     for part in parts:
-        hasher.update((part if isinstance(part, int) else len(part)).to_bytes(8))
-        if isinstance(part, bytes):
-            hasher.update(part)
+        hasher.update(part.to_bytes(8) if isinstance(part, int) else len(part).to_bytes(8) + part)
     return hasher.hexdigest()
 
 

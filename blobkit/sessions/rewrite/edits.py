@@ -9,7 +9,7 @@ from blobkit.sessions.writer import Cure, NewImage, Placeholder, Resolve, unfini
 from blobkit.store.values import BlobRef
 from blobkit.transcript.document import COMPACTION_INTENTS, DEFERRED_TURN, Document, Message, copied
 from blobkit.transcript.fork import Rehome
-from blobkit.transcript.images import Image, deferred_images, images, objects
+from blobkit.transcript.images import Image, deferred_images, images, is_only_text, objects
 
 
 @dataclass
@@ -33,6 +33,8 @@ class Edits:
     def without_erased_bytes(self, messages: list[Message]) -> list[Message]:
         """The messages before the edits, where each inline image that became text is a reference. They hash alike."""
         erased = {each.location: each.blob_id for each in self.placeholders}
+        if not erased:
+            return messages
         result = copied(messages)
         for image in images(result):
             if image.is_inline and image.location in erased:
@@ -55,7 +57,8 @@ class Edits:
 def edit_images(document: Document, resolve: Resolve) -> Edits | None:
     """None if every image stays as it is."""
     metadata = document.get("metadata", {})
-    edits = Edits(copied(document["messages"]), copied(metadata.get(DEFERRED_TURN)))
+    messages = [message if is_only_text(message) else copied(message) for message in document["messages"]]
+    edits = Edits(messages, copied(metadata.get(DEFERRED_TURN)))
     for image in (*images(edits.messages), *deferred_images(edits.deferred)):
         if (new := resolve(image)) is not None:
             edits.make(image, new)

@@ -1,0 +1,35 @@
+"""Whole commands give the same report with and without each way to be fast."""
+
+import pytest
+from support import flip
+from support.deployments import GENERATIONS, WEDGED, files_of, live_ids
+
+from blobkit.adapters.sessions import sharing
+
+COMMANDS = [("doctor",), ("verify",), ("migrate",), ("du",)]
+
+
+def reports(cli, folder, *options):
+    return [cli(*command, folder, "--json", *options, status=None).json for command in COMMANDS]
+
+
+@pytest.fixture(params=[*GENERATIONS, WEDGED])
+def damaged(request, written):
+    folder = written(request.param)
+    flip(files_of(folder, live_ids(folder)[0])[0])
+    return folder
+
+
+def test_sessions_that_are_shared_out_among_workers(cli, damaged, monkeypatch):
+    alone, shared_among = reports(cli, damaged, "--workers", 1), []
+    forked = sharing.forked
+    monkeypatch.setattr(sharing, "_WORTH_WORKERS", 0)
+    monkeypatch.setattr(sharing, "forked", lambda workers, job: shared_among.append(workers) or forked(workers, job))
+    assert reports(cli, damaged, "--workers", 2) == alone
+    assert 2 in shared_among
+
+
+def test_the_plain_path_alone(cli, damaged, monkeypatch):
+    fast = reports(cli, damaged, "--workers", 1)
+    monkeypatch.setattr("blobkit.scan.fast.verify_fast", lambda *_, **__: {})
+    assert reports(cli, damaged, "--workers", 1) == fast
