@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -12,7 +13,7 @@ from blobkit.adapters.home.layout import HomeFolder, home_if_readable
 from blobkit.adapters.repositories import open_repository
 from blobkit.adapters.snapshots.encryption import checked_recipients
 from blobkit.adapters.snapshots.taking import Run, Source
-from blobkit.adapters.targets import Target, Where, folder_of, listed_targets, open_some
+from blobkit.adapters.targets import Target, Where, folder_of, listed_targets, open_some, scope_of
 from blobkit.deployment import Deployment, Targets
 from blobkit.errors import BadInput, BadTarget, BlobkitError, ReadFailed, StorageFailed, describe, file_faults
 from blobkit.hashing.files import StrPath
@@ -36,14 +37,38 @@ def backup(
     no_keys: bool = False,
     include: StrPath | Sequence[StrPath] = (),
     keep: int | None = None,
+    metrics: StrPath | None = None,
     plan: Plan | None = None,
     **where: Unpack[Where],
 ) -> BackupReport:
     """Take a snapshot of each deployment under the target, while its runtime goes on. Damage is reported, not raised.
 
     `encrypt_to` are age's public keys, `keys` the folder of the members' keys, and `include` more files and folders.
-    `keep` drops each deployment's older snapshots.
+    `keep` drops each deployment's older snapshots. `metrics` is a file for Prometheus text.
     """
+    take = partial(_backup, repository, encrypt_to, keys, no_keys, include, keep, plan or Plan(), where)
+    if metrics is None:
+        return take(open_some([target], where))
+    from blobkit.adapters.formats.metrics import Metrics
+
+    labels = {"scope": scope_of([target], where), "repository": scope_of([repository], {})}
+    with Metrics(metrics, "backup", **labels).written() as figures:
+        figures.keep_out_of((found := open_some([target], where)).deployments)
+        figures.add_backup(report := take(found))
+    return report
+
+
+def _backup(
+    repository: StrPath,
+    encrypt_to: str | Sequence[str],
+    keys: StrPath | None,
+    no_keys: bool,
+    include: StrPath | Sequence[StrPath],
+    keep: int | None,
+    plan: Plan,
+    where: Where,
+    found: Targets,
+) -> BackupReport:
     if keys is not None and no_keys:
         raise BadInput("give --keys or --no-keys, not both")
     if keep is not None and keep < 1:
@@ -51,7 +76,6 @@ def backup(
     recipients = checked_recipients([encrypt_to] if isinstance(encrypt_to, str) else encrypt_to)
     if url_scheme(repository) and not recipients:
         raise BadInput(f"a snapshot holds private keys, so {repository} gets none without --encrypt-to")
-    found = open_some([target], where)
     homes = list(map(_home, found.deployments))
     layout = "meerkat" if any(home.blob_layout == "meerkat" for home in homes) else "meta"  # Meta reads both.
     opened = open_repository(repository, where.get("endpoint_url"), new_layout=layout)
@@ -73,7 +97,7 @@ def backup(
     opened.clear_abandoned()
     with opened.running(run) as require_alive:
         count = len(sources) + len(found.unsearched)
-        taking = Run(opened, require_alive, Holdings(opened), str(top), count, recipients, plan or Plan())
+        taking = Run(opened, require_alive, Holdings(opened), str(top), count, recipients, plan)
         taken = list(_take_all(taking, sources))
     if keep:
         _drop_old(opened, taken, keep)

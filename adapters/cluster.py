@@ -2,16 +2,32 @@
 
 import logging
 import sys
-from collections.abc import Iterator
-from concurrent.futures import CancelledError, Executor
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, TypeVar
 
 from blobkit import __version__
 from blobkit.errors import BadInput, BlobkitError
 
+_Result = TypeVar("_Result")
+_WAITING_THREADS = 16
+
 
 class ClusterFailed(BlobkitError):
     template = "the run is incomplete: the Dask cluster at {0} {1}"
+
+
+class _OnCluster(ThreadPoolExecutor):
+    """Its threads only wait for results. Dask's own executor breaks on a result that dies with its worker."""
+
+    def __init__(self, client: Any) -> None:
+        super().__init__(_WAITING_THREADS)
+        self._client = client
+
+    def submit(self, fn: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Future[_Result]:
+        return super().submit(self._client.submit(partial(fn, *args, **kwargs), pure=False, retries=2).result)
 
 
 @contextmanager
@@ -43,8 +59,9 @@ def dask_executor(address: str, *, timeout: float = 10) -> Iterator[Executor]:
             if version != __version__ and not isinstance(version, OSError):  # A worker may be leaving just now.
                 raise BadInput(f"the Dask worker at {worker} needs blobkit {__version__} installed")
         client.run(_forget_keys, on_error="ignore")
+        stack.callback((executor := _OnCluster(client)).shutdown, wait=False, cancel_futures=True)
         try:
-            yield client.get_executor(pure=False, retries=2)
+            yield executor
         except KilledWorker:
             raise ClusterFailed(address, "lost every worker that took one of the shards") from None
         except Exception as error:

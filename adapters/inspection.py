@@ -1,4 +1,4 @@
-"""`doctor`, and the facts about a deployment's own files that it judges."""
+"""The facts about a deployment's own files that `doctor` judges."""
 
 import os
 import sqlite3
@@ -7,13 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Unpack
 
 import msgspec
 
 from blobkit.adapters.disk import is_file, names_in, read_file
 from blobkit.adapters.home.generations import generation
-from blobkit.adapters.home.keys import find_keys, given_key_folder, key_folders
+from blobkit.adapters.home.keys import find_keys, key_folders
 from blobkit.adapters.home.layout import (
     EVENTS,
     FENCE,
@@ -30,35 +29,12 @@ from blobkit.adapters.home.layout import (
 from blobkit.adapters.home.leases import leases
 from blobkit.adapters.sessions.database import FAULTS, reading, tables, unread
 from blobkit.adapters.sessions.ledger import DOMAINS, is_pinned, ledger, too_new
-from blobkit.adapters.targets import AnyTargets, Where, folder_of, open_some
+from blobkit.adapters.targets import folder_of
 from blobkit.artifacts import ArtifactKind, looks_set_aside
 from blobkit.deployment import Deployment
-from blobkit.errors import Refused, file_faults
-from blobkit.hashing.files import StrPath
+from blobkit.errors import Refused
 from blobkit.home import DatabaseFacts, Generation, Halt, HomeFacts, Mark, MarkKind, RealmManifest
-from blobkit.operations import doctor as operation
-from blobkit.scan.plan import Plan
 from blobkit.sessions.source import ReadFault, Unread
-
-
-@file_faults()
-def doctor(
-    targets: AnyTargets = None,
-    *,
-    quick: bool = False,
-    fail_on: str = "error",
-    keys: StrPath | None = None,
-    plan: Plan | None = None,
-    **where: Unpack[Where],
-) -> operation.DoctorReport:
-    """Check whole deployments. It changes nothing, takes no fence, and is safe beside a live runtime.
-
-    `quick` hashes no blob. `fail_on` is the least severity that makes the report `failed`. `keys` is the folder of the
-    members' keys, if they are not in a usual place.
-    """
-    found, inspect = open_some(targets, where), partial(inspect_deployment, keys=given_key_folder(keys))
-    marks = [mark for root in found.roots for mark in _root_marks(Path(root))]
-    return operation.doctor(found, inspect, quick=quick, fail_on=fail_on, plan=plan, marks=marks)
 
 
 class _Manifest(msgspec.Struct):
@@ -187,7 +163,7 @@ def _read_marks(home: HomeFolder, facts: HomeFacts) -> None:
             )
 
 
-def _root_marks(root: Path) -> Iterator[Mark]:
+def root_marks(root: Path) -> Iterator[Mark]:
     for name in names_in(root):
         if name.startswith(".realm-first-start."):
             yield from _aged(MarkKind.FIRST_START, root / name)

@@ -317,3 +317,10 @@ def find_session(deployments: list[Deployment], name: str) -> tuple[Deployment, 
         unknown = "" if is_session_id(name.lower()) else f"{name}: no such file, and not a session id; "
         raise NoSuchSession(unknown + "; ".join(dict.fromkeys(faults)))
     return holders[0]
+
+
+def scope_of(targets: AnyTargets, where: Where) -> str:
+    """One name for all that a run was asked to look at, which is the same whether or not it is there."""
+    names = targets.named if isinstance(targets, Targets) else map(_name_of, listed_targets(targets))
+    places = [name if url_scheme(name) else os.path.abspath(name) for name in names]
+    return " ".join([*(places or ["default"]), *_options(realm=where.get("realm"))])

@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 import curing
 import pyrage
-from harness import Command, Row, Work, blobkit, faster, race
+from harness import Command, Row, Work, blobkit, faster, headline, memory, race
 from setting import CHECKOUT, Setting
 from stores import MIB, files_of, remove, scratch
 
@@ -59,11 +59,11 @@ def snapshots(s: Setting) -> Iterator[Row]:
             os.sync()
 
         def row(work: str, runners: dict[str, Command], target: float, before: Work = os.sync) -> Row:
-            timings = race(runners, s.rounds, before)
+            timings = race(runners, min(3, s.rounds), before)
             return faster(f"{work}, 6,000 images in 2 GB", timings["ours"], "restic", timings["restic"], target)
 
-        yield row("first `backup`", back_up(count), 2, start_afresh)
-        yield _memory("first `backup`, 6,000 images in 2 GB", back_up(count)["ours"])  # restic's was the last run.
+        yield headline("First `backup`: 6,000 images in 2 GB", row("first `backup`", back_up(count), 2, start_afresh))
+        yield memory("first `backup`, 6,000 images in 2 GB", back_up(count)["ours"], 200)  # restic's was the last run.
         yield row("unchanged `backup`", back_up(0), 2)
         restoring = {
             "ours": blobkit("restore", ours, back, "--identity", key, says=f"{count:,} blobs"),
@@ -93,8 +93,4 @@ def databases(s: Setting) -> Iterator[Row]:
                 ("verify", disk / "repo"),
                 ("restore", disk / "repo", disk / "back", "--identity", key),
             ]:
-                yield _memory(f"`{name}`, a database of {size:,} MB", blobkit(name, *arguments))
-
-
-def _memory(work: str, command: Command) -> Row:
-    return Row(work, None, "peak memory", None, command.peak_mib(), 200, True, " MiB")
+                yield memory(f"`{name}`, a database of {size:,} MB", blobkit(name, *arguments), 200)

@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -26,7 +26,10 @@ class Timing:
 
 @dataclass(frozen=True)
 class Row:
-    """`value` is a ratio, or a size in MiB. `target` is its floor, or with `at_most` its cap."""
+    """`value` is a ratio, or a size in MiB. `target` is its floor, or with `at_most` its cap.
+
+    A row with a `headline` leads the performance page, under that name.
+    """
 
     work: str
     ours: Timing | None
@@ -36,6 +39,7 @@ class Row:
     target: float | None = None
     at_most: bool = False
     unit: str = "x"
+    headline: str | None = None
 
     @property
     def met(self) -> bool:
@@ -44,6 +48,20 @@ class Row:
 
 def faster(work: str, ours: Timing, peer: str, theirs: Timing, target: float | None = None) -> Row:
     return Row(work, ours, peer, theirs, theirs.seconds / ours.seconds, target)
+
+
+def headline(name: str, row: Row) -> Row:
+    return replace(row, headline=name)
+
+
+def beside_the_best(work: str, timings: Mapping[str, Timing], target: float | None = None) -> Row:
+    """`ours` against the fastest of the others, which are one peer's settings."""
+    peer = min(timings.keys() - {"ours"}, key=lambda name: timings[name].seconds)
+    return faster(work, timings["ours"], peer, timings[peer], target)
+
+
+def memory(work: str, command: "Command", cap: float | None = None) -> Row:
+    return Row(work, None, "peak memory", None, command.peak_mib(), cap, True, " MiB")
 
 
 def slower(work: str, ours: Timing, floor: str, theirs: Timing, target: float | None = None) -> Row:

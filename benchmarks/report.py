@@ -1,13 +1,13 @@
 """The results as a table and a chart."""
 
 import math
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from harness import Row, Timing
 
 HEADER = "| Work | blobkit | Against | Theirs | Result | Target |\n|---|--:|---|--:|--:|--:|"
+_PAGE_HEADER = "| Work | blobkit | Against | Theirs | Result |\n|---|--:|---|--:|--:|"
 
 
 def _time(timing: Timing | None) -> str:
@@ -22,18 +22,28 @@ def _result(row: Row) -> str:
     return f"{rounded:.{0 if 'MiB' in row.unit else 2}f}{row.unit}"
 
 
+def _cells(work: str, row: Row) -> str:
+    return f"| {work} | {_time(row.ours)} | {row.against} | {_time(row.theirs)} | {_result(row)} |"
+
+
 def line(row: Row) -> str:
-    target = "" if row.target is None else f"{'≤ ' * row.at_most}{row.target:g}{'' if row.met else ', **missed**'}"
-    return f"| {row.work} | {_time(row.ours)} | {row.against} | {_time(row.theirs)} | {_result(row)} | {target} |"
+    target = "" if row.target is None else f"{'≤ ' if row.at_most else ''}{row.target:g}"
+    return f"{_cells(row.work, row)} {target}{'' if row.met else ', **missed**'} |"
 
 
 def write_page(page: Path, setting: str, rows: Sequence[Row]) -> None:
-    """Replace what stands between the page's two markers, and draw the chart beside it."""
-    results = "\n".join([setting, "", HEADER, *map(line, rows)])
-    page.write_text(
-        re.sub(r"(?s)(?<=<!-- results -->\n).*(?=<!-- end -->)", lambda _: f"{results}\n", page.read_text())
-    )
-    _chart(page.with_suffix(".png"), [row for row in rows if row.against.startswith("rclone")])
+    """Replace what stands between each of the page's markers and its end, and draw the chart beside it."""
+    headlines = [row for row in rows if row.headline]
+    parts = {
+        "headlines": [_PAGE_HEADER, *(_cells(row.headline or "", row) for row in headlines), "", setting],
+        "results": [_PAGE_HEADER, *(_cells(row.work, row) for row in rows if not row.headline)],
+    }
+    text = page.read_text()
+    for name, lines in parts.items():
+        before, marker, rest = text.partition(f"<!-- {name} -->\n")
+        text = "".join([before, marker, *(f"{each}\n" for each in lines), rest[rest.index("<!-- end -->") :]])
+    page.write_text(text)
+    _chart(page.with_suffix(".png"), headlines)
 
 
 def _chart(path: Path, rows: Sequence[Row]) -> None:
@@ -41,11 +51,11 @@ def _chart(path: Path, rows: Sequence[Row]) -> None:
 
     figure = Figure(figsize=(9, 1 + 0.32 * len(rows)), layout="constrained")
     axes = figure.subplots()
-    labels = [row.work.replace("`", "").removeprefix("verify ") for row in rows]
+    labels = [f"{row.headline} ({row.against.partition(',')[0]})".replace("`", "") for row in rows]
     axes.bar_label(axes.barh(labels, [row.value for row in rows], color="#3b6ea5"), list(map(_result, rows)), padding=3)
     axes.axvline(1, color="silver", linewidth=0.8, zorder=0)
     axes.invert_yaxis()
     axes.margins(x=0.1)
-    axes.set_xlabel("blobkit verify's speed, where rclone hashsum's is 1")
+    axes.set_xlabel("blobkit's speed, where that of the tool in brackets is 1")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110, metadata={"Software": None})

@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 
 import curing
-from harness import Row, blobkit, faster, race, slower
-from setting import CHECKOUT, Setting
+from harness import Row, blobkit, faster, headline, memory, race, slower
+from setting import CHECKOUT, Setting, rclone
 from stores import remove, scratch
 
 from blobkit.adapters import open_deployment
@@ -63,6 +63,9 @@ def _as_rows(whole: Path, folder: Path) -> Path:
             head = json.dumps(json.loads(template) | {"id": name, "strand": "root", "message_count": len(rows)})
             authority = f"rt:session:{name}", name, head.encode()
             db.execute("INSERT INTO runtime_session_authority VALUES (?, 1, ?, 1, ?, 'token')", authority)
+            db.execute(
+                "INSERT INTO session_heads VALUES (?, 1, 'root', '', 0, 0, 0, 0, 0, '{}', ?, 'token')", authority[1:]
+            )
             db.executemany(
                 "INSERT INTO session_strand_messages VALUES (?, 'root', ?, ?, 0)",
                 [(name, seq, row.encode()) for seq, row in enumerate(rows)],
@@ -81,8 +84,31 @@ def cures(s: Setting) -> Iterator[Row]:
             reset = partial(_restore, folder / "before", folder / "realm")
             timings.append(race({"ours": ours}, 3, reset)["ours"])
             reset()
-            yield Row(f"`migrate` {count:,} sessions", None, "peak memory", None, ours.peak_mib(), unit=" MiB")
+            yield memory(f"`migrate` {count:,} sessions", ours)
     yield slower("`migrate` 1,000 sessions", timings[1], "100 sessions", timings[0], 10)
+
+
+def checks(s: Setting) -> Iterator[Row]:
+    """`doctor` on 20,000 WholeBlob sessions of 12 KB and 40,000 blobs, beside hashing the same folder."""
+    with scratch(s.folder) as folder:
+        curing.build(realm := folder / "realm", count := s.count(20_000), turns=10, image_every=5, legacy=False)
+        t = race({"ours": blobkit("doctor", realm, says=f"{count:,} sessions"), "rclone": rclone(realm)}, s.rounds)
+    row = faster("`doctor`: 20,000 sessions and 40,000 blobs", t["ours"], "rclone", t["rclone"], 1)
+    yield headline(row.work, row)
+
+
+def crowd(s: Setting) -> Iterator[Row]:
+    """100,000 short sessions and 200,000 legacy blobs."""
+    with scratch(s.folder) as folder:
+        curing.build(realm := folder / "realm", s.count(100_000), turns=2, image_every=1)
+        for name, seconds in [("doctor", 8), ("migrate", 14)]:
+            work, command = (
+                f"`{name} --json`, 100,000 sessions and 200,000 legacy blobs",
+                blobkit(name, realm, "--json"),
+            )
+            timing = race({name: command}, 1)[name]
+            yield Row(work, timing, "CPU time", None, timing.seconds * timing.busy_cores, seconds, True, " s")
+            yield memory(work, command, 400)
 
 
 def _restore(original: Path, folder: Path) -> None:

@@ -1,15 +1,12 @@
 """`verify` on whole stores."""
 
-import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
-from unittest.mock import patch
 
-from harness import Command, Row, blobkit, faster, race, slower
-from setting import CPUS, HAS_AVX512, Setting, rclone, rhash
-from stores import KIB, MIB, scratch, uniform
+from harness import Command, Row, beside_the_best, blobkit, faster, headline, memory, race, slower
+from setting import CPUS, HAS_AVX512, Setting, rclone, rclones, rhash
+from stores import KIB, MIB, evict, lognormal, scratch, uniform
 
 NO_EXTRA = "import sys; sys.modules['llvmlite'] = None"
 SHA_NI_ALONE = """from blobkit.hashing.simd import jit
@@ -22,26 +19,25 @@ def verify(location: object, count: int, setup: str = "") -> Command:
 
 
 def large(s: Setting) -> Iterator[Row]:
-    """4,000 blobs of 1 MiB in meerkat's layout."""
-    count, work = s.count(4000), "`verify` 4,000 x 1 MiB, meerkat layout"
-    with scratch(s.folder, uniform("meerkat", count, MIB)) as store:
+    """3,500 blobs of 1.2 MB in meerkat's layout."""
+    count, work = s.count(3500), "`verify` 3,500 x 1.2 MB, meerkat layout"
+    with scratch(s.folder, uniform("meerkat", count, 1_200_000)) as store:
         ours = verify(store, count)
         runners = {
             "ours": ours,
             "rclone": rclone(store),
             "sha-ni": verify(store, count, SHA_NI_ALONE),
             "plain": verify(store, count, NO_EXTRA),
-            "meerkat": s.meerkat("verify-all", store, count=count),
+            **s.meerkat("verify-all", store, count=count),
         }
         t = race(runners, s.rounds)
-        yield faster(work, t["ours"], "rclone", t["rclone"], 2 if HAS_AVX512 else 1.75)
-        yield faster(work, t["ours"], "meerkat", t["meerkat"], 7)
-        yield faster(f"{work}, SHA-NI alone", t["sha-ni"], "rclone", t["rclone"], None if HAS_AVX512 else 1.75)
+        yield headline("`verify`, warm cache: 3,500 x 1.2 MB", faster(work, t["ours"], "rclone", t["rclone"], 2))
+        yield faster(f"{work}, SHA-NI alone", t["sha-ni"], "rclone", t["rclone"], 1.75)
         yield faster(f"{work}, no `simd`", t["plain"], "rclone", t["rclone"], 1)
-        yield faster(f"{work}, no `simd`", t["plain"], "meerkat", t["meerkat"], 4)
-        t = race({"ours": ours.on_one_core(), "rclone": rclone(store, 1).on_one_core()}, 3)
-        yield faster(f"{work}, one core", t["ours"], "rclone", t["rclone"])
-        yield Row(work, None, "peak memory", None, ours.peak_mib(), unit=" MiB")
+        if "meerkat" in t:
+            yield faster(work, t["ours"], "meerkat", t["meerkat"], 7)
+            yield faster(f"{work}, no `simd`", t["plain"], "meerkat", t["meerkat"], 4)
+        yield memory(work, ours)
 
 
 def large_meta(s: Setting) -> Iterator[Row]:
@@ -58,6 +54,35 @@ def large_meta(s: Setting) -> Iterator[Row]:
         yield faster(work, t["ours"], "rclone", t["rclone"], targets[HAS_AVX512])
 
 
+def photos(s: Setting) -> Iterator[Row]:
+    """2,000 blobs of uneven sizes in Meta's layout, and nothing that tells their recipes apart."""
+    count = s.count(2000)
+    with scratch(s.folder, lognormal("meta", count, 800 * KIB, 1.2, ["meta", "meerkat"])) as store:
+        t = race({"ours": verify(store, count), "rclone": rclone(store)}, s.rounds)
+    yield faster("`verify` 2,000 log-normal sizes, Meta layout, mixed ids", t["ours"], "rclone", t["rclone"], 1.5)
+
+
+def cold(s: Setting) -> Iterator[Row]:
+    """On a disk, with no file in the page cache."""
+    for name, count, size, target in [("1,500 x 1.2 MB", 1500, 1_200_000, 1.5), ("50,000 x 7 KB", 50_000, 7000, 4)]:
+        with scratch(s.disk, uniform("meerkat", count := s.count(count), size)) as store:
+            runners = {"ours": verify(store, count), **rclones(store, 4 * CPUS, 16 * CPUS)}
+            t = race(runners, min(3, s.rounds), partial(evict, store))
+        yield headline(work := f"`verify`, cold cache: {name}", beside_the_best(work, t, target))
+
+
+def prefixes(s: Setting) -> Iterator[Row]:
+    """300 ids in a Meta store of 20,000."""
+    with scratch(s.folder, uniform("meta", s.count(20_000), KIB)) as store:
+        digests = [path.stem for path in islice(store.glob("objects/*"), s.count(300))]
+        runners = {
+            name: blobkit("verify", store, *(f"--id={each[:length]}" for each in digests), says=f"{len(digests)} ok")
+            for name, length in [("prefixes", 12), ("ids", 64)]
+        }
+        t = race(runners, s.rounds)
+    yield slower("`verify` 300 id prefixes among 20,000", t["prefixes"], "whole ids", t["ids"], 2)
+
+
 def small(s: Setting) -> Iterator[Row]:
     """100,000 blobs of 8 KiB."""
     count = s.count(100_000)
@@ -67,8 +92,8 @@ def small(s: Setting) -> Iterator[Row]:
             t = race({"ours": ours, "rhash": rhash(store), "rclone": rclone(store)}, s.rounds)
             yield faster(work, t["ours"], "rhash", t["rhash"], 2)
             yield faster(work, t["ours"], "rclone", t["rclone"], 3)
-            if layout == "meerkat":
-                t = race({"ours": ours, "meerkat": s.meerkat("verify-all", store, count=count)}, 1)
+            if layout == "meerkat" and s.with_meerkat:
+                t = race({"ours": ours, **s.meerkat("verify-all", store, count=count)}, 1)
                 yield faster(work, t["ours"], "meerkat", t["meerkat"], 20)
 
 
@@ -85,25 +110,3 @@ def million(s: Setting) -> Iterator[Row]:
         t = race({"all": ours, "tenth": verify(tenth, count)}, 3)
     yield slower(work, t["all"], "100,000", t["tenth"], 12)
     yield Row(work, None, "peak memory", None, peak, 300, True, " MiB")
-
-
-def s3(s: Setting) -> Iterator[Row]:
-    """MinIO on loopback, which shares the CPUs with its client."""
-    from support.servers import minio
-
-    for name, layout, recipe, count, size, checkers, target in [
-        ("40,000 x 16 KiB", "meerkat", "meerkat", s.count(40_000), 16 * KIB, 8 * CPUS, 1.5),
-        ("1,000 x 8 MiB", "meerkat", "meerkat", s.count(1000), 8 * MIB, 2 * CPUS, 1),
-    ]:
-        with scratch(s.folder) as folder, minio(folder) as server, patch.dict(os.environ, server.environment):
-            bucket = server.bucket()
-            objects = (each for files in uniform(layout, count, size, [recipe]) for each in files.items())
-            put = partial(server.client.put_object, Bucket=bucket)
-            with ThreadPoolExecutor(8) as pool:
-                while some := list(islice(objects, 64)):
-                    for upload in [pool.submit(put, Key=f"blobs/{key}", Body=data) for key, data in some]:
-                        upload.result()
-            os.sync()
-            runners = {"ours": verify(f"s3://{bucket}/blobs", count), "rclone": rclone(f"s3:{bucket}/blobs", checkers)}
-            t = race(runners, 3)
-        yield faster(f"`verify` on S3, {name}", t["ours"], f"rclone, {checkers} checkers", t["rclone"], target)

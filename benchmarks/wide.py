@@ -2,16 +2,16 @@
 
 import hashlib
 import os
-import sys
-import tarfile
+import shutil
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import curing
 import pybase64
-from harness import Command, Row, blobkit, faster, race, slower
-from setting import CHECKOUT, CPUS, Setting, rclone
+from harness import Row, blobkit, faster, race, slower
+from setting import CPUS, Setting, rclone
 from stores import KIB, MIB, evict, image, mixed, paths, remove, scratch, uniform, warm
 
 from blobkit import verify
@@ -20,14 +20,15 @@ from blobkit.adapters import open_store
 
 def importing(s: Setting) -> Iterator[Row]:
     """Durable puts into a new store in meerkat's layout."""
-    for name, count, size, target in [("5,000 x 8 KiB", 5000, 8 * KIB, 3), ("1,000 x 1 MiB", 1000, MIB, 4)]:
+    cases = [("5,000 x 8 KiB", 5000, 8 * KIB, 3), ("1,000 x 1 MiB", 1000, MIB, 4)]
+    for name, count, size, target in cases if s.with_meerkat else []:
         count = s.count(count)
         images = ({f"{number}.png": image(number, size)} for number in range(count))
         with scratch(s.folder, images) as files, scratch(s.disk) as disk:
             store = disk / "store"
             runners = {
                 "ours": blobkit("put", files, "--store", store, "--layout", "meerkat", says=f"{count:,} written"),
-                "meerkat": s.meerkat("put-all", store, files, count=count),
+                **s.meerkat("put-all", store, files, count=count),
             }
             t = race(runners, 3, partial(remove, store))
         yield faster(f"`put` {name}", t["ours"], "meerkat", t["meerkat"], target)
@@ -80,6 +81,9 @@ def mix(s: Setting) -> Iterator[Row]:
     yield slower("`manifest create` of the mix", t["manifest"], "hashing both ids", t["hashing"])
     yield slower("`copy` of the mix", t["copy"], "hashing and durable writes", t["copying"])
 
+
+def twins(s: Setting) -> Iterator[Row]:
+    """`migrate` on 500 legacy blobs of 1 MiB."""
     with scratch(s.disk) as folder, scratch(folder / "old", uniform("meta", s.count(500), MIB, ["meta"])) as store:
         legacy = set(paths(store))
 
@@ -91,25 +95,22 @@ def mix(s: Setting) -> Iterator[Row]:
 
         floor = partial(_floor, store, both_ids=True, into=folder / "out")
         t = race({"ours": blobkit("migrate", store, "--apply"), "floor": floor}, 3, reset)
-    yield slower("`migrate` 500 x 1 MiB", t["ours"], "hashing and durable writes", t["floor"])
+    yield slower("`migrate` 500 x 1 MiB", t["ours"], "hashing and durable writes", t["floor"], 0.5)
 
 
-def tiny(s: Setting) -> Iterator[Row]:
-    """Each command on a real state directory with five sessions, where start-up is all that counts."""
-    with scratch(s.folder) as folder:
-        with tarfile.open(CHECKOUT / "tests/data/written/meta-0.9.7-upgraded.tar.xz") as archive:
-            archive.extractall(folder, filter="data")
-        state = folder / "meta-0.9.7-upgraded"
-        blob_id = next(open_store(state).ids())
-        commands = {
-            "verify": blobkit("verify", state),
-            "ls": blobkit("ls", state),
-            "get": blobkit("get", blob_id, "--store", state),
-            "explain": blobkit("explain", blob_id, "--store", state),
-            "doctor": blobkit("doctor", state),
-            "migrate": blobkit("migrate", state),
-            "repair": blobkit("repair", state),
+def repairs(s: Setting) -> Iterator[Row]:
+    """A realm that has lost all of its 20,000 small blobs."""
+    with scratch(s.folder) as folder, scratch(s.disk) as disk:
+        curing.build(realm := disk / "realm", count := s.count(20_000), turns=1, legacy=False)
+        shutil.copytree(realm / "blobs", copies := folder / "copies")
+
+        def reset() -> None:
+            remove(realm / "blobs", disk / "out")
+            (realm / "blobs").mkdir()
+
+        runners = {
+            "repair": blobkit("repair", realm, "--from", copies, "--apply", says=f"{count:,}"),
+            "copy": blobkit("copy", copies, disk / "out", says=f"copied {count:,}"),
         }
-        t = race(commands | {"click": Command((sys.executable, "-c", "import click"))}, 2 * s.rounds)
-    for name in commands:
-        yield slower(f"`{name}` on a tiny deployment", t[name], "`import click`", t["click"])
+        t = race(runners, min(3, s.rounds), reset)
+    yield slower("`repair` of 20,000 x 4 KiB", t["repair"], "`copy`", t["copy"], 1.5)

@@ -9,10 +9,10 @@ from .adapters.blobs import (
 )
 from .adapters.copy import copy_store as copy_store
 from .adapters.cure import migrate as migrate
+from .adapters.doctor import doctor as doctor
 from .adapters.erasure import erase as erase, where as where
 from .adapters.explain import compare as compare, explain as explain
 from .adapters.forks import hydrate as hydrate, preflight as preflight
-from .adapters.inspection import doctor as doctor
 from .adapters.manifests import (
     check_manifest as check_manifest,
     create_manifest as create_manifest,

@@ -41,6 +41,7 @@ media_type = click.option("--type", "media_type", metavar="TYPE", help="The medi
 base64 = click.option("--base64", is_flag=True, help="The files hold base64 text, or a data: URL.")
 image_file = click.option("--file", type=Location(), metavar="IMAGE", help="A copy of the image. It needs no store.")
 keys = click.option("--keys", type=Location(), metavar="FOLDER", help="The members' keys, if not in a usual place.")
+metrics = click.option("--metrics", type=Location(), metavar="FILE", help="Write Prometheus text, also if it fails.")
 writers_stopped = click.option(
     "--writers-stopped", is_flag=True, help="The runtime is stopped. Needed where no lock can prove it."
 )

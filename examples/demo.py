@@ -1,10 +1,12 @@
 """Make a small meerkat realm with three faults, then find and cure them, lose the disk and come back: demo.py FOLDER
 
-alice's image has a legacy id, bob's is damaged and carol's is missing. `blobkit` must be on PATH.
+alice's image has a legacy id, bob's is damaged and carol's is missing. The demo ends with the page of a small fleet.
+`blobkit` must be on PATH.
 """
 
 import hashlib
 import io
+import itertools
 import json
 import shlex
 import shutil
@@ -38,8 +40,8 @@ def fresh_folder(folder: Path) -> None:
     (folder / MARKER).touch()
 
 
-def picture(path: Path, colour: str) -> bytes:
-    fractal = Image.effect_mandelbrot((320, 240), (-2.2, -1.2, 1.0, 1.2), 60)
+def picture(path: Path, colour: str, view: tuple[float, ...] = (-2.2, -1.2, 1.0, 1.2)) -> bytes:
+    fractal = Image.effect_mandelbrot((320, 240), view, 60)
     path.parent.mkdir(exist_ok=True)
     ImageOps.colorize(fractal, "black", "white", colour, midpoint=30).save(path)
     return path.read_bytes()
@@ -66,10 +68,12 @@ def session(session_id: str, member: str, image: BlobRef) -> dict:
 
 def make_realm(realm: Path) -> None:
     """The manifest and database of a realm that meerkat made, emptied of its sessions."""
-    realm.mkdir()
+    realm.mkdir(parents=True)
     with tarfile.open(TEMPLATE) as archive:
         for name in ("realm_manifest.json", DATABASE, f"{DATABASE}.execution-custody"):
             (realm / name).write_bytes(archive.extractfile(f"realms-0.9.8-jsonl/demo/{name}").read())
+    manifest = realm / "realm_manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"realm_id": realm.name}))
     with closing(sqlite3.connect(realm / DATABASE)) as database, database:
         tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name GLOB 'runtime_*'")
         for (table,) in tables.fetchall():
@@ -111,6 +115,24 @@ def make_deployment(folder: Path) -> None:
                 print(f"{TIME} ERROR tool 'fork_off' failed: session error: store error: {error}", file=log)
 
 
+def make_tenants(folder: Path) -> None:
+    """Three realms in `tenants/`. One has lost an image, one has a GIF, and both have legacy ids."""
+    faults = {"harbour": ["lost", "legacy", "", ""], "meadow": ["legacy", "gif", "legacy", "", ""], "orchard": [""] * 3}
+    colours, numbers = itertools.cycle(["teal", "orange", "violet", "crimson", "seagreen"]), itertools.count(4)
+    for name, kinds in faults.items():
+        make_realm(realm := folder / "tenants" / name)
+        store, sessions = open_store(realm), []
+        for kind, colour, n in zip(kinds, colours, numbers, strict=False):
+            form, reach = "gif" if kind == "gif" else "png", 3 / 1.5**n
+            view = (-0.75 - reach, 0.15 - reach * 0.75, -0.75 + reach, 0.15 + reach * 0.75)
+            data = picture(folder / "uploads" / f"{n}.{form}", colour, view)
+            image = store.put_bytes("image/png", data) if kind == "legacy" else store.put(data)
+            if kind == "lost":
+                store.delete(image.blob_id)
+            sessions.append(session(f"019000{n:02}-0000-7000-8000-0000000000{n:02}", name, image))
+        store_sessions(realm, sessions)
+
+
 def tour(folder: Path) -> None:
     def run(purpose: str, command: str, status: int) -> None:
         print(f"\n# {purpose}\n$ {command}", flush=True)
@@ -130,7 +152,8 @@ def tour(folder: Path) -> None:
     run("Is the snapshot whole?", "blobkit verify repository", 0)
     run("Bring it back.", "blobkit restore repository demo", 0)
     run("Every session and image is there again.", "blobkit doctor demo --fail-on warning", 0)
-    print(f"\nThe cured and restored realm is in {folder / 'demo'}.")
+    run("A whole fleet at a glance, and as a page.", "blobkit doctor demo tenants --html report.html", 1)
+    print(f"\nOpen {(folder / 'report.html').absolute().as_uri()}")
 
 
 def main() -> None:
@@ -139,6 +162,7 @@ def main() -> None:
     folder = Path(sys.argv[1])
     fresh_folder(folder)
     make_deployment(folder)
+    make_tenants(folder)
     tour(folder)
 
 

@@ -43,6 +43,13 @@ def _sealed_environment(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def _no_wait_for_the_disk(monkeypatch):
+    """No test can see whether a sync reached the device. Those on power cuts record the calls themselves."""
+    monkeypatch.setattr(os, "fsync", os.fstat)
+    monkeypatch.setattr("blobkit.adapters.backends.batched.start_writing_out", os.stat)
+
+
 @pytest.fixture
 def cli(tmp_path, monkeypatch):
     """Runs a command in `tmp_path`. It fails on a traceback, or on another exit status than `status`, if given."""

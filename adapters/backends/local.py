@@ -43,6 +43,8 @@ from blobkit.store.backend import (
 
 _READ = os.O_RDONLY | os.O_NONBLOCK  # Opening a FIFO must not wait for a writer.
 _LISTED_AT_ONCE = 200_000
+_MOST_PREFETCHED = 32 << 20
+_PREFETCH_STEP = 1 << 20  # Linux cuts one piece of advice to the largest request of the device.
 _FICLONE = 0x40049409
 
 
@@ -210,6 +212,27 @@ class LocalBackend(Backend):
         with closing(_Reader(os.open(path, _READ), path)) as file:
             last = os.pread(file.descriptor, tail, max(0, file.size - tail)) if tail else b""
             return Ends(file.size, file.read(HEAD), last)
+
+    def is_cold(self, key: str) -> bool:
+        with suppress(OSError), opened(f"{self.location}/{key}", _READ) as descriptor:
+            try:
+                if sys.platform == "linux":
+                    os.preadv(descriptor, [bytearray(1)], os.fstat(descriptor).st_size // 2, os.RWF_NOWAIT)
+            except BlockingIOError:
+                return True
+        return False
+
+    def prefetch(self, key: str) -> int:
+        size = 0
+        with suppress(OSError):
+            descriptor = os.open(f"{self.location}/{key}", _READ)
+            try:
+                size = min(os.lseek(descriptor, 0, os.SEEK_END), _MOST_PREFETCHED)
+                for start in range(0, size, _PREFETCH_STEP) if sys.platform == "linux" else ():
+                    os.posix_fadvise(descriptor, start, _PREFETCH_STEP, os.POSIX_FADV_WILLNEED)
+            finally:
+                os.close(descriptor)
+        return size
 
     def names(self, folder: str, start: str = "", stop: str | None = None) -> Iterator[str]:
         path = os.path.join(self.location, folder) if folder else self.location

@@ -1,4 +1,4 @@
-"""Making a PNG or JPEG of any image that Pillow reads. Pillow comes with the `images` extra."""
+"""Making a PNG, a JPEG or a thumbnail of any image that Pillow reads. Pillow comes with the `images` extra."""
 
 import io
 import warnings
@@ -20,6 +20,7 @@ _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B")
 _QUALITY = 92
 _SHRINK = 0.75
 _LONGEST_JPEG_SIDE = 65_500
+_THUMBNAIL_SIDE, _THUMBNAIL_QUALITY, _MOST_PIXELS_FOR_A_THUMBNAIL = 160, 60, 50_000_000
 
 
 @contextmanager
@@ -27,8 +28,7 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
     """Raises BadInput for a decompression bomb, before it is decoded, and for what the block cannot decode."""
     Image.init()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if name in Image.OPEN])
+        yield Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if name in Image.OPEN])
     except Image.DecompressionBombError:
         raise BadInput(
             f"it has over {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels, as a decompression bomb does"
@@ -41,7 +41,7 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
 
 def convert(data: bytes, limit: int) -> Picture:
     """A PNG if that is within `limit` bytes, and else a JPEG that is as large as fits."""
-    with _opened(data) as source:
+    with warnings.catch_warnings(action="ignore"), _opened(data) as source:
         losses = list(_lost_in_reading(source))
         picture, profile = ImageOps.exif_transpose(source), source.info.get("icc_profile")
         if picture.mode not in _PNG_MODES:
@@ -50,6 +50,24 @@ def convert(data: bytes, limit: int) -> Picture:
         if len(png := _encoded(picture, "PNG", icc_profile=profile)) <= limit:
             return Picture(png, "image/png", *picture.size, losses)
         return _as_jpeg(picture, profile, limit, losses)
+
+
+def thumbnail(data: bytes) -> bytes:
+    """A small JPEG of the first frame, on white. Only pixels pass from the image to it."""
+    with _opened(data) as source:
+        source.draft(None, (_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+        if source.width * source.height > _MOST_PIXELS_FOR_A_THUMBNAIL:
+            raise BadInput(f"it has over {_MOST_PIXELS_FOR_A_THUMBNAIL:,} pixels")
+        picture = _in_eight_bits(ImageOps.exif_transpose(source)).convert("RGBA")
+        picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+        (plain := Image.new("RGB", picture.size, "white")).paste(picture, mask=picture)
+        return _encoded(plain, "JPEG", quality=_THUMBNAIL_QUALITY, optimize=True)
+
+
+def _in_eight_bits(picture: Image.Image) -> Image.Image:
+    if picture.mode.startswith("I"):
+        return picture.convert("I").point(lambda value: value / 256).convert("L")
+    return picture
 
 
 def _lost_in_reading(source: Image.Image) -> Iterator[str]:
@@ -63,8 +81,7 @@ def _lost_in_reading(source: Image.Image) -> Iterator[str]:
 
 def _as_jpeg(picture: Image.Image, profile: bytes | None, limit: int, losses: list[str]) -> Picture:
     losses, size = [*losses, "some detail, to JPEG"], picture.size
-    if picture.mode.startswith("I"):
-        picture = picture.convert("I").point(lambda value: value / 256).convert("L")
+    picture = _in_eight_bits(picture)
     if picture.has_transparency_data:
         picture = picture.convert("RGBA")
         if picture.getchannel("A").getextrema() != (255, 255):

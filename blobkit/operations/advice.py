@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from functools import lru_cache
 
 from blobkit.deployment import Deployment, Targets
 from blobkit.errors import without_passwords
@@ -16,8 +17,21 @@ class Command(str):
 
     @classmethod
     def of(cls, *words: object, note: str = "") -> "Command":
-        line = shlex.join(without_passwords(str(word)) for word in words)
+        line = " ".join(_quoted(str(word)) for word in words)
         return cls(f"{line}   # {note}" if note else line)
+
+
+@lru_cache(256)
+def _quoted(word: str) -> str:
+    return shlex.quote(without_passwords(word))
+
+
+def in_general(advice: str, **particulars: str | None) -> str:
+    """A command with a name, such as DEPLOYMENT, in the place of each given word. Other advice stays as it is."""
+    if isinstance(advice, Command):
+        for name, word in particulars.items():
+            advice = f"{advice} ".replace(f" {_quoted(word or '')} ", f" {name} ")[:-1]
+    return advice
 
 
 def command(*arguments: object, note: str = "") -> Command:

@@ -95,6 +95,7 @@ def verify(targets: Targets, plan: Plan, checkpoint: Checkpoint | None = None, i
     """Hash every planned blob, or only `ids`, which may be prefixes. Faults are reported, not raised."""
     report = VerifyReport(errors=targets.errors + targets.unsearched, passed_over=targets.passed_over)
     report.bad_targets += targets.errors
+    urgent: list[str] = []
     for deployment in targets.deployments:
         try:
             own_plan = replace(plan, ids=deployment.store.resolve_all(ids)) if ids else plan
@@ -105,7 +106,8 @@ def verify(targets: Targets, plan: Plan, checkpoint: Checkpoint | None = None, i
                 report.bad_targets.append(report.errors[-1])
             continue
         report.add(part := verify_deployment(deployment, own_plan, checkpoint))
-        report.next_steps += _next_steps(deployment, part)
+        (urgent if part.damaged else report.next_steps).extend(_next_steps(deployment, part))
+    report.next_steps[:0] = urgent
     report.complete &= not report.errors
     return report
 

@@ -85,7 +85,14 @@ class _Confirming:
         self.good: dict[str, Verdict] = {}
         self._store, self._count, self._with_twins = store, len(digests), with_twins
         self._small_at_once = _SMALL_AT_ONCE if store.concurrency == 1 else 1  # There are hundreds of such threads.
-        self._unopened = deque(digests)
+        self._sizes = (
+            list(map(store.stored_size, digests))
+            if store.concurrency == 1 and 1 < self._count <= _WORTH_SORTING
+            else []
+        )
+        if self._sizes:  # Among uneven objects, a large one that started late would end alone, beside empty lanes.
+            digests = [digest for _, digest in sorted(zip(self._sizes, digests, strict=True), reverse=True)]
+        self._unopened, self._ahead = deque(digests), store.read_ahead(digests)
         self._small: list[tuple[str, Slice]] = []
         self._large: deque[tuple[str, Slice]] = deque()
         self._hashing: set[HashStream | DecodedStream] = set()
@@ -95,27 +102,16 @@ class _Confirming:
         """Judged by the first objects. Few of a remote store's are opened ahead, as an idle transfer may be cut."""
         self._open_until(_LOOK_AHEAD if self._store.concurrency == 1 else 2)
         lengths = [piece.length for _, piece in (*self._small, *self._large)]
-        worth = len(lengths) > 1 and sum(lengths) * self._count > _WORTH_LANES * (self._count - len(self._unopened))
+        total = sum(self._sizes) or sum(lengths) * self._count // max(self._count - len(self._unopened), 1)
+        worth = len(lengths) > 1 and total > _WORTH_LANES
         return fastest_engine() if worth or fastest_engine.cache_info().currsize else OpenSSL()
 
     def hash_all(self, engine: Engine) -> None:
-        if not isinstance(engine, OpenSSL) and self._store.concurrency == 1 and self._count <= _WORTH_SORTING:
-            self._put_largest_first(engine)
         while self._large or self._small or self._unopened:
             for message, found in engine.hash_all(self._messages(engine)):
                 self._hashing.remove(message)
                 if message.size is not None:
                     self._settle(message.digest, message.piece, message.recipe, message.size, found)
-
-    def _put_largest_first(self, engine: Engine) -> None:
-        """Among uneven objects, a large one that started late would end alone, beside empty lanes."""
-        self._open_until(_LOOK_AHEAD)
-        lengths = {digest: piece.length for digest, piece in self._large}
-        if lengths and max(lengths.values()) > 2 * min(lengths.values()):
-            for digest, piece in self._each_large(engine):
-                lengths[digest] = piece.length
-                piece.close()
-            self._unopened.extend(sorted(lengths, key=lengths.__getitem__, reverse=True))
 
     def _messages(self, engine: Engine) -> Iterator[HashStream | DecodedStream]:
         for digest, piece in self._each_large(engine):
@@ -139,6 +135,7 @@ class _Confirming:
     def _open_until(self, large: int) -> None:
         unopened, small, cut = self._unopened, self._small, self._store.slice
         while unopened and len(self._large) < large and len(small) < self._small_at_once:
+            next(self._ahead, None)
             try:
                 piece = cut(digest := unopened.popleft())
             except OSError:

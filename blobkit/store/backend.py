@@ -122,6 +122,14 @@ class Backend(ABC):
                 last = last[-tail:] + chunk
             return Ends(file.size, head, last[-tail:] if tail else b"")
 
+    def is_cold(self, key: str, /) -> bool:
+        """Whether a read would have to wait, and less so after `prefetch`."""
+        return False
+
+    def prefetch(self, key: str, /) -> int:
+        """Begin to fetch an object, without waiting for it. Gives the bytes that were asked for, and never raises."""
+        return 0
+
     def writing(self) -> AbstractContextManager[object]:
         """Held around all changes. Raises MaintenanceFenceHeld while they are forbidden."""
         return nullcontext()

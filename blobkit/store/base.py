@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import IO
@@ -103,6 +103,10 @@ class BlobStore(ABC):
     def slice(self, digest: str) -> Slice | None:
         """The fast path's view of an object. None, or any OSError, sends it down the plain path."""
         return None
+
+    def read_ahead(self, digests: Sequence[str]) -> Iterator[str]:
+        """The same digests, for a caller that reads each blob as it gets it. The storage may fetch the next ones."""
+        return iter(digests)
 
     def survives_fork(self) -> bool:
         """Whether a process that is forked now reaches the same objects, and as fast."""

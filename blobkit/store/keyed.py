@@ -3,7 +3,8 @@
 import re
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
@@ -20,6 +21,8 @@ from blobkit.store.sidecar import read_sidecar, sidecar_key
 _DISK_BLOCK = 4096
 _STARTS_WITH_TYPE = re.compile(rb'\{"media_type":"([ !#-\[\]-~]*)",')
 _MEDIA_TYPE = re.compile(rb'"media_type"\s*:\s*"([ !#-\[\]-~]+)"')
+
+_PROBES, _BLOBS_AHEAD, _BYTES_AHEAD = 8, 256, 64 << 20
 
 
 class KeyedStore(BlobStore):
@@ -69,6 +72,22 @@ class KeyedStore(BlobStore):
 
     def survives_fork(self) -> bool:
         return self.backend.survives_fork
+
+    def read_ahead(self, digests: Sequence[str]) -> Iterator[str]:
+        probes = digests[len(digests) // 2 :: len(digests) // _PROBES + 1] if len(digests) > 1 else []
+        is_cold = any(self.backend.is_cold(self.keys(digest)[0]) for digest in probes)
+        return self._prefetched(digests) if is_cold else iter(digests)
+
+    def _prefetched(self, digests: Sequence[str]) -> Iterator[str]:
+        asked, size = deque[tuple[str, int]](), 0
+        for digest in digests:
+            asked.append((digest, own := sum(map(self.backend.prefetch, self.keys(digest)))))
+            size += own
+            while len(asked) > _BLOBS_AHEAD or size > _BYTES_AHEAD:
+                oldest, own = asked.popleft()
+                size -= own
+                yield oldest
+        yield from (digest for digest, _ in asked)
 
     def stored_size(self, digest: str) -> int:
         with suppress(OSError):

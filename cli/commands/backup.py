@@ -15,6 +15,7 @@ from blobkit.cli.render.output import Exit, complain, emit
 @click.option("--no-keys", is_flag=True, help="Take no member's keys, and do not miss them.")
 @click.option("--include", multiple=True, type=options.Location(), metavar="PATH", help="Take this too. Repeatable.")
 @click.option("--keep", type=click.IntRange(1), metavar="N", help="Drop all but N snapshots, and the last sound one.")
+@options.metrics
 @options.where
 @options.workers
 @options.as_json
@@ -26,6 +27,7 @@ def command(
     no_keys: bool,
     include: tuple[str, ...],
     keep: int | None,
+    metrics: str | None,
     where: Where,
     workers: int | None,
     as_json: bool,
@@ -48,6 +50,7 @@ def command(
             no_keys=no_keys,
             include=include,
             keep=keep,
+            metrics=metrics,
             plan=plan,
             **where,
         )

@@ -1,9 +1,11 @@
+from functools import partial
+
 import click
 
 from blobkit.adapters.space import du
 from blobkit.adapters.targets import Where
 from blobkit.cli import options
-from blobkit.cli.render.output import Exit, say_json, say_next
+from blobkit.cli.render.output import Exit, emit
 from blobkit.cli.render.space import render_du
 
 
@@ -24,9 +26,5 @@ def command(targets: list[str], where: Where, show_all: bool, workers: int | Non
     found = options.opened(targets, where)
     with options.plan("Measuring", workers) as plan:
         report = du(found, plan=plan)
-    if as_json:
-        say_json(report)
-    else:
-        render_du(report, show_all=show_all)
-        say_next(*report.next_steps)
+    emit(report, as_json, partial(render_du, show_all=show_all), show_all)
     return Exit.of(bad_target=found.errors, incomplete=report.errors)

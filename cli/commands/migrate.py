@@ -1,4 +1,5 @@
 import os
+from functools import partial
 from typing import Any
 
 import click
@@ -26,10 +27,17 @@ from blobkit.cli.render.output import Exit, emit
 @click.option("--rollback", metavar="RUN", help="Undo what this run did to the sessions.")
 @click.option("--adopt-root", type=options.Location(), help="Of a realm's copies, keep the one under this root.")
 @options.fence_wait_secs
+@options.show_all
 @options.workers
 @options.as_json
 def command(
-    targets: list[str], where: Where, store: str | None, workers: int | None, as_json: bool, **settings: Any
+    targets: list[str],
+    where: Where,
+    store: str | None,
+    show_all: bool,
+    workers: int | None,
+    as_json: bool,
+    **settings: Any,
 ) -> Exit:
     """Replace legacy ids by content ids, so that sessions fork on any meerkat.
 
@@ -47,5 +55,5 @@ def command(
     )
     with options.plan("Migrating", workers) as plan:
         report = migrate(files, store=found, plan=plan, **settings) if files else migrate(found, plan=plan, **settings)
-    emit(report, as_json, render)
+    emit(report, as_json, partial(render, show_all=show_all), show_all)
     return Exit.of(failed=report.failed, bad_target=found.errors, incomplete=found.unsearched)

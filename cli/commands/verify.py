@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import click
 
@@ -24,6 +25,7 @@ from blobkit.store.listing import SHARDS
 @click.option("--sample", type=float, default=100, metavar="PERCENT", help="Only a random share of the blobs.")
 @click.option("--checkpoint", type=options.Location(), metavar="DIR", help="Keep progress here, and resume from it.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+@options.show_all
 @options.workers
 @options.as_json
 def command(
@@ -35,6 +37,7 @@ def command(
     sample: float,
     checkpoint: str | None,
     scheduler: str | None,
+    show_all: bool,
     workers: int | None,
     as_json: bool,
 ) -> Exit:
@@ -53,7 +56,7 @@ def command(
         report = verify(found, part, checkpoint, ids=named, scheduler=scheduler or None)
     for error in report.unresolved:
         complain(error)
-    emit(report, as_json, render)
+    emit(report, as_json, partial(render, show_all=show_all), show_all)
     return Exit.of(failed=report.damaged, bad_target=report.bad_targets, incomplete=not report.complete)
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _Item = TypeVar("_Item")
 _JSON_ITEMS_AT_ONCE = 1000
+_NEXT_SHOWN = 5
 
 
 class Exit(IntEnum):
@@ -75,19 +76,23 @@ def say_table(header: list[str], rows: list[list[str]], indent: str = "", colour
         say(indent + "  ".join([name.ljust(widths[0]), *cells]), colour)
 
 
-def say_next(*commands: str) -> None:
-    """How text output ends: the commands to run next."""
-    for command in dict.fromkeys(commands):
+def say_next(*commands: str, show_all: bool = True) -> None:
+    """How text output ends: the commands to run next. The last is never left out, as it may be for all targets."""
+    steps = list(dict.fromkeys(commands))
+    if not show_all and len(steps) > _NEXT_SHOWN:
+        say(f"{_NEXT_SHOWN} of {len(steps):,} next steps. --all lists them all")
+        steps = [*steps[: _NEXT_SHOWN - 1], steps[-1]]
+    for command in steps:
         say(f"Next: {command}", "cyan")
 
 
-def emit(report: "AnyReport", as_json: bool, render: "Callable[[AnyReport], None]") -> None:
+def emit(report: "AnyReport", as_json: bool, render: "Callable[[AnyReport], None]", show_all: bool = True) -> None:
     """A report as JSON, or as text that ends with the commands to run next."""
     if as_json:
         say_json(report)
     else:
         render(report)
-        say_next(*report.next_steps)
+        say_next(*report.next_steps, show_all=show_all)
 
 
 def say_json(report: "Report") -> None:

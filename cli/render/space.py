@@ -1,6 +1,10 @@
 """Printing what takes the space, and what `gc` did."""
 
+from collections import defaultdict
+
+from blobkit.cli.render.fleet import LISTED_BY, say_task
 from blobkit.cli.render.output import capped, counted, say, say_passed_over, say_table, sized
+from blobkit.operations.advice import in_general
 from blobkit.operations.space.du import DuReport, SessionShare, TargetSpace
 from blobkit.operations.space.gc import GcReport, Moved
 from blobkit.reports import Mode
@@ -12,17 +16,28 @@ def render_du(report: DuReport, *, show_all: bool) -> None:
     say_passed_over(report.passed_over)
     limit, is_fleet = None if show_all else _SHOWN, len(report.targets) > 1
     if is_fleet:
-        rows = [
-            [each.target, *map(sized, (each.bytes, *(s.bytes for s in each.classes.values())))]
-            for each in report.targets
-        ]
-        totals = ["all", *map(sized, (report.bytes, *(share.bytes for share in report.classes.values())))]
-        say_table(["deployment", "total", *report.classes], [*rows, totals])
+        _say_fleet(report)
     if show_all or not is_fleet:
         for part in report.targets:
             _say_target(part, [each for each in report.sessions if each.target == part.target], limit)
-    for error in capped(report.errors, limit, "  ", "--all and --json list"):
+    for error in capped(report.errors, limit, "  ", LISTED_BY):
         say(f"  not read: {error}", "yellow")
+
+
+def _say_fleet(report: DuReport) -> None:
+    parts = sorted(report.targets, key=lambda part: -part.bytes)
+    rows = [[part.target, *map(sized, (part.bytes, *part.sizes.values()))] for part in parts]
+    totals = [counted(len(parts), "deployment"), *map(sized, (report.bytes, *report.sizes.values()))]
+    say_table(["deployment", "total", *report.classes], [*rows, totals])
+    to_free = defaultdict(list)
+    for part in parts:
+        for name, share in part.classes.items():
+            if share.free:
+                line = f"{part.target}: {sized(share.bytes)} {name}"
+                to_free[in_general(share.free, DEPLOYMENT=part.target)].append(line)
+    for action, lines in to_free.items():
+        say_task(f"To free space: {action}", lines, None)
+    say()
 
 
 def _say_target(part: TargetSpace, sessions: list[SessionShare], limit: int | None) -> None:

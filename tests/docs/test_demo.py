@@ -24,6 +24,8 @@ def test_the_demo_finds_three_faults_loses_its_disk_and_ends_with_the_original_i
     assert result.returncode == 0, result.stdout + result.stderr
     assert all(f"\n{cause}: " in result.stdout for cause in ("legacy-reference", "corrupt-blob", "missing-blob"))
     assert result.stdout.index("$ rm -r demo\n") < result.stdout.index("Restored ")
+    assert result.stdout.splitlines()[-1] == f"Open {(tmp_path / 'demo/report.html').as_uri()}"
+    assert "4 deployments" in (tmp_path / "demo/report.html").read_text()
     with closing(sqlite3.connect(tmp_path / "demo/demo/runtime.sqlite3")) as database:
         query = "SELECT session_snapshot FROM runtime_whole_blob_bodies NATURAL JOIN runtime_whole_blob_authority"
         live = {json.loads(body)["messages"][1]["content"][1]["blob_id"] for (body,) in database.execute(query)}

@@ -1,6 +1,5 @@
 """Whatever call fails, and wherever the process dies, all that was readable stays so and a second run finishes."""
 
-import functools
 import os
 import shutil
 import sqlite3
@@ -16,13 +15,10 @@ from support.stored import block
 from blobkit import doctor, migrate
 from blobkit.adapters import open_deployment
 from blobkit.adapters.cure import Migration
+from blobkit.adapters.sessions.database import _Connection
 from blobkit.scan.plan import Plan
 
 *_, SQLITE, JSONL = WRITTEN
-
-
-class Connection(sqlite3.Connection):
-    """Unlike its base, it can be patched."""
 
 
 def failing_statement(number, operation):
@@ -31,10 +27,8 @@ def failing_statement(number, operation):
         error.sqlite_errorcode = sqlite3.SQLITE_IOERR
         raise error
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sqlite3, "connect", functools.partial(sqlite3.connect, factory=Connection))
-        with mishaps._at_call(number, [(Connection, "execute"), (Connection, "backup")], fail) as struck:
-            operation()
+    with mishaps._at_call(number, [(_Connection, "execute"), (_Connection, "backup")], fail) as struck:
+        operation()
     return bool(struck)
 
 
@@ -146,8 +140,8 @@ def test_each_other_cure_survives_a_kill_at_any_change_and_rolls_back(written, p
         if is_new(folder, seen):
             assert blobs.items() <= held(folder / "blobs").items()
             assert not migrate(folder, apply=True, **options).failed
-            assert {each.fork for each in doctor(folder).sessions} == {"as-is"}
-            assert not doctor(folder).failed
+            report = doctor(folder)
+            assert ({each.fork for each in report.sessions}, report.failed) == ({"as-is"}, False)
             assert not migrate(folder, rollback=max(os.listdir(folder / "blobkit-backups")), apply=True).failed
             assert rows(folder) == before
     assert len(seen) > 3

@@ -60,7 +60,7 @@ class Sessions:
     def __init__(self, *blocks, unread=()):
         self.blocks, self.unread = blocks, unread
 
-    def references(self):
+    def references(self, workers):
         yield from self.unread
         for each in self.blocks:
             if "blob_id" in each:

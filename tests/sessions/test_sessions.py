@@ -21,7 +21,7 @@ from blobkit.adapters.sessions.forms.strands import live_rows
 from blobkit.errors import BadInput, ReadFailed
 from blobkit.home import Generation
 from blobkit.sessions.source import ReadFault, Reference, ReferenceKind, StoredSession, Unread
-from blobkit.sessions.walker import Walker
+from blobkit.sessions.walker import Walker, outline
 from blobkit.transcript.images import images
 
 RELEASED = Path(__file__).parents[3] / "shared" / "data" / "released"
@@ -211,7 +211,9 @@ def test_ids_are_found_by_their_keys_and_never_by_their_shape():
         session_checkpoint_stamp_v1={"source_blob_digest": ID, "base_blob_sha256": f"row-{ID}"},
     )
     data = "messages[2].results[0].content[0].data"
-    assert [(r.blob_id, r.media_type, r.kind, r.location) for r in Walker("file", "s").document(text(stored))] == [
+    assert [
+        (r.blob_id, r.media_type, r.kind, r.location) for r in Walker("file", "s").document(outline(text(stored)))
+    ] == [
         ("sha256:../../x", "image/png", "live-transcript", "messages[0].content[1]"),
         (ID, None, "tool-argument", f"{data}.images[0].blob_ref"),
         (OTHER, None, "tool-argument", f"{data}.provider_text"),

@@ -8,12 +8,13 @@ from blobkit.duplicates import duplicate_realms
 from blobkit.errors import BadInput
 from blobkit.home import HomeFacts, Mark
 from blobkit.operations.advice import command
+from blobkit.operations.doctor.baseline import Baseline
 from blobkit.operations.doctor.blobs import Census, blob_findings
 from blobkit.operations.doctor.codes import Code, Finder
 from blobkit.operations.doctor.examination import SessionFacts
 from blobkit.operations.doctor.gate import Gate
 from blobkit.operations.doctor.home import home_findings, inventory, on_keys, on_mark, on_passed_over
-from blobkit.operations.doctor.report import DoctorReport, Finding, Forkable, SessionVerdict, Severity
+from blobkit.operations.doctor.report import DoctorReport, Finding, Forkable, Health, SessionVerdict, Severity
 from blobkit.operations.doctor.sessions import SessionChecks, footprints
 from blobkit.scan.plan import Plan
 from blobkit.sessions.references import ReferenceIndex
@@ -32,6 +33,7 @@ def doctor(
     fail_on: str = Severity.ERROR,
     plan: Plan | None = None,
     marks: Iterable[Mark] = (),
+    baseline: Baseline | None = None,
 ) -> DoctorReport:
     """Report on deployments, worst first. `marks` are those of the folders around them."""
     if fail_on not in (Severity.ERROR, Severity.WARNING):
@@ -42,12 +44,21 @@ def doctor(
     report.findings += filter(None, (on_mark(found, mark) for mark in marks))
     report.findings += (on_passed_over(found, passed) for passed in targets.passed_over)
     report.findings += _on_duplicates(targets.deployments)
+    if baseline:
+        report.baseline = baseline.name
+        report.findings = [*map(baseline.marked, report.findings), *baseline.on_gone(targets)]
     for deployment in targets.deployments:
-        _check(deployment, inspect(deployment), plan or Plan(), report)
+        own = DoctorReport(quick=quick)
+        _check(deployment, inspect(deployment), plan or Plan(), own)
+        if baseline:
+            own.findings = list(map(baseline.marked, own.findings))
+        report.add(deployment.location, own)
+    report.targets.sort(key=lambda each: list(Health).index(each.health))
     report.findings.sort(key=lambda finding: _ORDER[finding.severity])
     report.complete = not (report.errors or any(finding.unchecked for finding in report.findings))
-    report.failed = any(_ORDER[finding.severity] <= _ORDER[Severity(fail_on)] for finding in report.findings)
-    report.next_steps += dict.fromkeys(finding.command for finding in report.findings if finding.command)
+    new = [finding for finding in report.findings if not finding.known]
+    report.failed = any(_ORDER[finding.severity] <= _ORDER[Severity(fail_on)] for finding in new)
+    report.next_steps += dict.fromkeys(finding.command for finding in new if finding.command)
     if quick:
         report.next_steps.append(command("doctor", *targets.deployments))
     return report

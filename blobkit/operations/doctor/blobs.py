@@ -175,6 +175,9 @@ def _on_references(found: Finder, census: Census, references: list[Reference], p
         session_id=first.session_id,
         location=first.location,
         references=tuple(Mention(each.kind, each.location, each.path) for each in references),
+        member=first.member,
+        created_at=first.created_at,
+        save=None if problem else found.save(blob_id, census.good[blob_id].media_type),
     )
 
 

@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from blobkit.deployment import Deployment
-from blobkit.operations.advice import change_sessions, command
+from blobkit.operations.advice import change_sessions, command, save_image
 from blobkit.operations.doctor.report import Finding, Severity
 from blobkit.sessions.source import ReadFault, Unread
 
@@ -64,7 +64,7 @@ class Code(Enum):
     KEYS = Rule(
         "member-keys-missing",
         WARNING,
-        "name their folder with --keys. If they are lost, `blobkit restore` puts them back: do that before a start",
+        "name the keys' folder with --keys. If they are lost, `blobkit restore` puts them back: do that before a start",
     )
     # Databases
     DATABASE_LOST = Rule("database-missing", ERROR, RESTORE, unchecked=True)
@@ -83,6 +83,9 @@ class Code(Enum):
     MANIFEST_UNREADABLE = Rule("realm-manifest-unreadable", WARNING, GET_ACCESS, unchecked=True)
     FUTURE_MANIFEST = Rule("manifest-from-the-future", ERROR, unchecked=True)
     ROOT_UNREADABLE = Rule("state-root-unreadable", WARNING, GET_ACCESS, unchecked=True)
+    GONE = Rule(
+        "deployment-gone", WARNING, "mount or restore it. If it was retired, save a new baseline", unchecked=True
+    )
     UPGRADE_UNFINISHED = Rule("upgrade-unfinished", WARNING)
     UNPARSEABLE_LEASE = Rule("unparseable-lease", WARNING)
     ORPHANED_LEASE = Rule("orphaned-lease", WARNING)
@@ -117,6 +120,7 @@ class Finder:
 
     def __init__(self, deployment: Deployment | None = None, realm: str | None = None) -> None:
         self._realm, self._target = realm, deployment.location if deployment else None
+        self._deployment = deployment
         self._fix = cache(lambda remedy: remedy(deployment) if callable(remedy) else remedy)
 
     def __call__(
@@ -135,6 +139,10 @@ class Finder:
         return Finding(
             severity or rule.severity, rule.code, message, *where, fix=remedy, unchecked=rule.unchecked, **details
         )
+
+    def save(self, blob_id: str, media_type: str | None) -> str | None:
+        """The command that writes an intact blob to a file."""
+        return save_image(self._deployment, blob_id, media_type or "") if self._deployment else None
 
     def not_read(self, unread: Unread) -> Finding:
         subject = f"session {unread.session_id}" if unread.session_id else unread.location

@@ -50,7 +50,7 @@ def examine(store: BlobStore, quick: bool, record: SessionRecord) -> Iterator[Re
     facts = SessionFacts(
         *(session.session_id, session.location, session.member, session.form),
         *(session.live_bytes, session.stored_bytes, session.closed),
-        images=[_live_image(store, image) for image in images(messages)],
+        images=[_live_image(store, image, messages[image.message].get("created_at")) for image in images(messages)],
         broken_tool_call=next((detail for _, detail in broken_tool_calls(messages)), None),
     )
     _add_doubts(facts, session, record, quick)
@@ -67,11 +67,13 @@ _COPY_DOUBTS: dict[SecondCopy | None, Doubt] = {
 }
 
 
-def _live_image(store: BlobStore, image: Image) -> LiveImage:
-    media_type = canonical_media_type(image.media_type)
-    if image.is_inline:
-        return LiveImage(image.location, media_type, None, survey_image(store, image.fields))
-    return LiveImage(image.location, media_type, image.blob_id)
+def _live_image(store: BlobStore, image: Image, created_at: object) -> LiveImage:
+    place = image.location, canonical_media_type(image.media_type), created_at if isinstance(created_at, str) else None
+    return (
+        LiveImage(*place, None, survey_image(store, image.fields))
+        if image.is_inline
+        else LiveImage(*place, image.blob_id)
+    )
 
 
 def _add_doubts(facts: SessionFacts, session: StoredSession, record: SessionRecord, quick: bool) -> None:

@@ -32,6 +32,7 @@ class LiveImage(NamedTuple):
 
     location: str
     media_type: str
+    created_at: str | None
     blob_id: str | None
     inline: GateResult | None = None
 

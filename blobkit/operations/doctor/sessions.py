@@ -95,11 +95,14 @@ class SessionChecks:
             if stored.is_legacy and canonical_media_type(stored.media_type or "") == image.media_type:
                 fix = MIGRATE
         detail = f"has an image that a fork refuses: {result.attesting}"
-        return self._about(session, Code.UNFORKABLE, detail, fix, blob_id=image.blob_id, location=image.location)
+        save = image.blob_id and self._found.save(image.blob_id, image.media_type)
+        place = {"blob_id": image.blob_id, "location": image.location, "created_at": image.created_at}
+        return self._about(session, Code.UNFORKABLE, detail, fix, save=save, **place)
 
     def _about(self, session: SessionFacts, code: Code, detail: str, fix: Remedy = None, **details: Any) -> Finding:
         message = f"session {session.session_id} {detail}"
-        return self._found(code, message, session.location, fix=fix, session_id=session.session_id, **details)
+        details |= {"session_id": session.session_id, "member": session.member}
+        return self._found(code, message, session.location, fix=fix, **details)
 
 
 def footprints(found: Finder, sessions: Iterable[SessionFacts]) -> Iterator[Finding]:

@@ -89,4 +89,4 @@ def create_manifest(
 
 
 def _inventory(store: BlobStore, digests: list[str]) -> list[ManifestRow]:
-    return [ManifestRow.of(verify_one(store, digest)) for digest in digests]
+    return [ManifestRow.of(verify_one(store, digest)) for digest in store.read_ahead(digests)]

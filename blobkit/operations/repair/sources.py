@@ -121,7 +121,7 @@ def _open_any(store: BlobStore, blob_id: BlobId) -> Iterator[Payload]:
 def _worth_trying(matcher: Matcher, store: BlobStore, digests: list[str]) -> list[str]:
     """A scan's job: the blobs that match, and those that could not be read, which the caller then reports."""
     worth = []
-    for digest in digests:
+    for digest in store.read_ahead(digests):
         try:
             with suppress(Corrupt, NotFound):
                 if matcher.matches(_stored(store, digest)):

@@ -55,6 +55,10 @@ class _Space:
     errors: list[str] = field(default_factory=list)
     """What could not be read. While it has anything, no blob is called unreferenced."""
 
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {name: share.bytes for name, share in self.classes.items()}
+
 
 @dataclass(kw_only=True)
 class TargetSpace(_Space):
@@ -115,12 +119,12 @@ class _Counted:
 class _Holders:
     """The weightiest use of each blob that is referred to, and the blobs of each session."""
 
-    def __init__(self, target: str, sessions: SessionSource | None, errors: list[str]) -> None:
+    def __init__(self, target: str, sessions: SessionSource | None, errors: list[str], workers: int | None) -> None:
         self.classes: dict[str, FileClass] = {}
         self.sessions: dict[str, tuple[SessionShare, list[str]]] = {}
         if sessions is None:
             return
-        for found in sessions.references():
+        for found in sessions.references(workers):
             if isinstance(found, Unread):
                 errors.append(str(found))
                 continue
@@ -148,7 +152,7 @@ class _Holders:
 
 def _measure(deployment: Deployment, plan: Plan, part: TargetSpace, counted: _Counted) -> list[SessionShare]:
     store, home = deployment.store, deployment.home
-    holders = _Holders(deployment.location, deployment.sessions, part.errors)
+    holders = _Holders(deployment.location, deployment.sessions, part.errors, plan.workers)
     sizes, texts, later = {}, {}, []
 
     def count(digest: str, media_type: str | None, files: list[Usage], use: FileClass) -> None:
