@@ -56,7 +56,9 @@ def far(s: Setting) -> Iterator[Row]:
     for layout, name in [("meerkat", "meerkat"), ("meta", "Meta")]:
         images = lognormal(layout, s.count(20_000), 28 * KIB, 0.67, ["meerkat"])
         with scratch(s.disk) as disk, _far_server(disk) as server, scratch(s.folder) as folder:
-            curing.build(realm := folder / "realm", 0)
+            realm = folder / "realm"
+            if layout == "meerkat":
+                curing.build(realm, 0)
             with scratch(realm / "blobs", images):
                 yield from _far_rows(s, realm, disk, server, f"20,000 x 35 KiB, {name} layout", layout == "meerkat")
 

@@ -28,7 +28,7 @@ def _timings(state: Path, out: Path, rounds: int) -> tuple[dict[str, Timing], di
         "gc": ((state,), partial(library.gc, state)),
         "migrate": ((state,), partial(library.migrate, state)),
         "repair": ((state,), partial(library.repair, state)),
-        "copy": ((state, out / "new"), partial(library.copy, state, out / "new")),
+        "copy": ((state, out / "new"), partial(library.copy_store, state, out / "new")),
         "backup": ((state, out / "new", "--no-keys"), partial(library.backup, state, out / "new", no_keys=True)),
         "restore": ((repository, out / "new"), partial(library.restore, repository, out / "new")),
     }

@@ -56,7 +56,8 @@ def runs_in(folder: Path) -> list[Run]:
 
 
 def backup_size(places: Sequence[SessionPlace]) -> int:
-    files = {os.path.realpath(place.location) + suffix for place in places for suffix in ("", "-wal")}
+    locations = {place.location for place in places}
+    files = {os.path.realpath(location) + suffix for location in locations for suffix in ("", "-wal")}
     return sum(status.st_size for status in map(status_of, files) if status)
 
 

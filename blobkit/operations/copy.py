@@ -101,8 +101,9 @@ def copy_blobs(source: BlobStore, destination: BlobStore, plan: Plan, required: 
             for part in parts:
                 copier.record(part.result)
                 strays += (stray for stray in part.strays if stray.detail)
-        for blob_id, opened in _misplaced(strays, source):
-            copier.record(copier.each([blob_id.digest], partial(transfer.put, opened)))
+        if astray := dict(_misplaced(strays, source)):
+            job = partial(copier.each, put=lambda blob_id: transfer.put(astray[blob_id], blob_id))
+            copier.record(chain.from_iterable(transfer.run(job, [blob_id.digest for blob_id in astray], ())))
         if copier.unseen and not transfer.is_stopped:  # Only a read can show that a blob is gone.
             with transfer.scan(
                 source, copier.copy_afresh, replace(plan, ids=list(map(BlobId, copier.unseen)))

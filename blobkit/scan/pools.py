@@ -1,5 +1,6 @@
 """Where a scan's batches run."""
 
+import gc
 import math
 import os
 import signal
@@ -92,6 +93,7 @@ def follow_parent(writes: bool = False) -> None:
             parent.join()
             os._exit(1)
 
+    gc.freeze()  # Looking through what it inherited would copy every page of that.
     _turn[0] = os.getppid() + int(multiprocessing.current_process().name.rpartition("-")[2].rpartition(":")[2])
     signal.signal(signal.SIGINT, signal.SIG_IGN if writes else signal.SIG_DFL)
     threading.Thread(target=watch, daemon=True).start()

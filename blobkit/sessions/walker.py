@@ -1,6 +1,7 @@
 """Finding references in any JSON, by their keys. Many digests look like blob ids, so never by their shape."""
 
 from collections.abc import Iterator
+from sys import intern
 from typing import Any
 
 import msgspec
@@ -71,7 +72,7 @@ class Walker(msgspec.Struct, frozen=True):
             raise ValueError(f"messages[{index}] is not an object")
         typed = {id(image.fields) for image in images([message]) if not image.is_inline}
         for place, holder, blob_id in _mentions(message):
-            location = f"messages[{index}]{place}"
+            location = intern(f"messages[{index}]{place}")  # Many sessions have the same.
             if id(holder) in typed:
                 yield self.live(blob_id, holder, location, message)
             else:
@@ -80,9 +81,8 @@ class Walker(msgspec.Struct, frozen=True):
     def live(self, blob_id: str, image: dict[str, Any], location: str, message: Message) -> Reference:
         """The reference of a typed image in a message that has been parsed."""
         where = self.session_id, location, self.path
-        return Reference(
-            blob_id, _text(image, "media_type"), ReferenceKind.LIVE, *where, self.member, _text(message, "created_at")
-        )
+        media_type, whose = _text(image, "media_type"), (self.member, _text(message, "created_at"))
+        return Reference(blob_id, media_type and intern(media_type), ReferenceKind.LIVE, *where, *whose)
 
     def metadata(self, key: str, data: bytes) -> Iterator[Reference]:
         return self.value(data, _METADATA_KINDS.get(key, ReferenceKind.METADATA), f"metadata.{key}")

@@ -65,9 +65,11 @@ def test_a_worker_with_another_version_is_refused(dask, monkeypatch):
 def test_a_cancelled_task_makes_the_run_incomplete(dask):
     from time import sleep
 
+    from distributed import Future
+
     with pytest.raises(ClusterFailed, match="incomplete"), dask_executor(dask[0]) as executor:
         future = executor.submit(sleep, 0.3)
-        executor.shutdown(wait=False)
+        executor._client.cancel([Future(key, executor._client) for key in executor._client.futures])
         future.result()
 
 

@@ -85,23 +85,22 @@ def _check(deployment: Deployment, facts: HomeFacts, plan: Plan, report: DoctorR
             index.add(each)
     census.take_the_rest(index, plan)
     report.blobs += census.stored
-    findings += map(found.not_read, index.unread)
-    findings += blob_findings(found, census, index)
-
     gate.read((image for session in sessions for image in session.images), plan)
-    verdicts = {}
+    verdicts, of_sessions = {}, list[Finding]()
     for session in sessions:
         verdicts[session.session_id], own = checks.judge(session)
-        findings += own
+        of_sessions += own
     if doubted := {unread.session_id: unread for unread in reversed(index.unread) if unread.session_id not in verdicts}:
         for session_id in source.ids():  # A record of a session that is long gone may be unreadable too.
             if isinstance(session_id, str) and session_id in doubted:
                 verdicts[session_id] = checks.not_loaded(doubted[session_id])
     report.sessions += verdicts.values()
-    findings += footprints(found, sessions)
-    findings += on_keys(
+    of_sessions += footprints(found, sessions)
+    of_sessions += on_keys(
         found, facts, {each.session_id: each.member for each in sessions if each.member and not each.closed}
     )
+    del sessions, verdicts  # The findings on blobs can use their memory.
+    findings += chain(map(found.not_read, index.unread), blob_findings(found, census, index), of_sessions)
 
 
 def _on_duplicates(deployments: Sequence[Deployment]) -> Iterator[Finding]:

@@ -1,6 +1,6 @@
 """Reading one session, once, for all that the doctor asks of it. What comes out is small, and can cross processes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -34,7 +34,7 @@ class SessionFacts(msgspec.Struct):
     live_bytes: int
     stored_bytes: int
     closed: Closed | None
-    images: list[LiveImage]
+    images: Sequence[LiveImage]
     broken_tool_call: str | None
     doubts: list[Doubt] = []
     wedge: Wedge | None = None

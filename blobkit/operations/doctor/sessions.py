@@ -33,7 +33,7 @@ class SessionChecks:
     def judge(self, session: SessionFacts) -> tuple[SessionVerdict, list[Finding]]:
         if session.judged is None:
             findings: list[Finding] = []
-            session.judged, session.images = (self._check(session, findings), findings), []
+            session.judged, session.images = (self._check(session, findings), findings), ()
         return session.judged
 
     def _check(self, session: SessionFacts, findings: list[Finding]) -> SessionVerdict:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import starmap
+from sys import intern
 from typing import NamedTuple
 
 from blobkit.deployment import Deployment
@@ -107,7 +108,7 @@ class _Holder(NamedTuple):
     """A session that has images. `references` has the id and the declared type of each stored one."""
 
     place: SessionPlace
-    references: set[tuple[str, str]]
+    references: tuple[tuple[str, str], ...]
     has_refused_inline: bool
     size: int
 
@@ -115,7 +116,7 @@ class _Holder(NamedTuple):
 def _holder(converts: bool, record: SessionRecord) -> Iterator[_Holder]:
     session = record.load()
     found = list(session_images(session.document))
-    references = {(image.blob_id, image.media_type) for image in found if not image.is_inline}
+    references = tuple({(image.blob_id, intern(image.media_type)) for image in found if not image.is_inline})
     has_refused_inline = converts and any(map(is_refused_inline, found))
     if references or has_refused_inline:
         place = SessionPlace(session.session_id, session.location, session.member)

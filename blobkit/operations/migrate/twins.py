@@ -39,10 +39,10 @@ class Twin:
         return cls(proof.blob_id, proof.digests.meerkat, proof.recipe, media_type, proof.size, present)
 
     @classmethod
-    def known(cls, legacy: Verdict, stored: Container[str]) -> "Twin":
+    def known(cls, old: str, legacy: Verdict, stored: Container[str]) -> "Twin":
         """From a verdict that names the twin. `stored` has the digest of every twin that is there."""
         new, recipe = BlobId.of(legacy.twin or ""), legacy.recipe or Recipe.META
-        return cls(legacy.blob_id, new, recipe, legacy.media_type or "", legacy.size or 0, legacy.twin in stored)
+        return cls(BlobId(old), new, recipe, legacy.media_type or "", legacy.size or 0, legacy.twin in stored)
 
 
 @dataclass
@@ -78,7 +78,7 @@ class Twinning:
         self.refused |= settle(self.store, faults, strays, dict.fromkeys(required, ""))
         all_listed = not (plan.is_partial or self.errors)
         if all_listed:
-            self._record(Twin.known(each, possible_twins) for each in self._legacy.values() if each.twin)
+            self._record(Twin.known(old, each, possible_twins) for old, each in self._legacy.items() if each.twin)
         # One image under two ids has one size, and two recipes or spellings of its type.
         spellings = Counter(size for size, _, _ in kinds)
         can_wait = will_write and all_listed and not self.refused
@@ -95,7 +95,7 @@ class Twinning:
         if blob_id in named:
             self._named[blob_id] = verdict
         if verdict.is_legacy:
-            self._legacy[blob_id] = msgspec.structs.replace(verdict, proof=None)
+            self._legacy[blob_id] = msgspec.structs.replace(verdict, proof=None) if verdict.proof else verdict
 
     def _record(self, outcomes: Iterable[Twin | Problem]) -> None:
         for outcome in outcomes:
