@@ -18,6 +18,7 @@ from blobkit.errors import Refused
 from blobkit.hashing.files import StrPath
 from blobkit.store.backend import PRIVATE, PUBLIC, Usage
 
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _UNSUPPORTED = {errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.ENOTTY}
 _SHARED_BY_ALL = stat.S_ISVTX | stat.S_IWOTH
 
@@ -205,7 +206,7 @@ def replacing(path: StrPath, at_most: int = PUBLIC) -> Iterator[IO[bytes]]:
     except BaseException as error:
         with suppress(OSError):
             os.unlink(temporary)
-        if isinstance(error, OSError) and error.filename == temporary:
+        if isinstance(error, OSError) and (error.filename == temporary or error.errno in _FULL):
             error.filename = os.fspath(path)
         raise
     sync_folder(folder)

@@ -32,7 +32,7 @@ CASES = {
 @click.argument("names", nargs=-1, type=click.Choice(list(CASES)))
 @click.option("--folder", type=Path, default=CHECKOUT / "build/bench", help="On disk: for writes and results.")
 @click.option("--memory", type=Path, default="/dev/shm", help="In memory: for inputs that are to be warm.")
-@click.option("--rounds", default=5, help="Runs of each contender.")
+@click.option("--rounds", default=3, help="Runs of each contender.")
 @click.option("--scale", default=1.0, help="Shrink the inputs, for a quick look.")
 @click.option("--meerkat/--no-meerkat", default=True, help="Race the real meerkat too, which must be built.")
 @click.option("--write", is_flag=True, help="Put each case's latest full-size results in docs/performance.md.")

@@ -59,7 +59,7 @@ def snapshots(s: Setting) -> Iterator[Row]:
             os.sync()
 
         def row(work: str, runners: dict[str, Command], target: float, before: Work = os.sync) -> Row:
-            timings = race(runners, min(3, s.rounds), before)
+            timings = race(runners, s.rounds, before)
             return faster(f"{work}, 6,000 images in 2 GB", timings["ours"], "restic", timings["restic"], target)
 
         yield headline("First `backup`: 6,000 images in 2 GB", row("first `backup`", back_up(count), 2, start_afresh))

@@ -36,7 +36,7 @@ def near(s: Setting) -> Iterator[Row]:
             place = f"{server.bucket()}/blobs"
             with scratch(folder / "files", uniform("meerkat", count, size)) as files:
                 _rclone_copy(files, f"s3:{place}", 8, _UP)()
-            t = race({"ours": verify(f"s3://{place}", count), **rclones(f"s3:{place}", checkers)}, min(3, s.rounds))
+            t = race({"ours": verify(f"s3://{place}", count), **rclones(f"s3:{place}", checkers)}, s.rounds)
         yield beside_the_best(f"`verify` in a near bucket, {name}", t, target)
 
 
@@ -64,7 +64,7 @@ def far(s: Setting) -> Iterator[Row]:
 
 
 def _far_rows(s: Setting, realm: Path, disk: Path, server: Any, what: str, with_backup: bool) -> Iterator[Row]:
-    count, rounds, blobs, back = s.count(20_000), min(3, s.rounds), realm / "blobs", disk / "back"
+    count, rounds, blobs, back = s.count(20_000), s.rounds, realm / "blobs", disk / "back"
     (key := disk / "key.txt").write_text(str(identity := pyrage.x25519.Identity.generate()))
     ours_up = {"copy": blobkit("copy", blobs, "s3://far/new", says=f"copied {count:,}")}
     ours_down = {"copy": blobkit("copy", "s3://far/blobs", back, says=f"copied {count:,}")}

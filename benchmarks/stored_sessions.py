@@ -27,7 +27,9 @@ def references(s: Setting) -> Iterator[Row]:
             ("a row each", _as_rows(whole, folder), "sessions.sqlite3", "message_json FROM session_strand_messages"),
             ("WholeBlob", whole, "runtime.sqlite3", "session_snapshot FROM runtime_whole_blob_bodies"),
         ]:
-            t = race({"ours": partial(_find, realm, 5 * count), "json": partial(_parse, realm / database, rows)}, 3)
+            t = race(
+                {"ours": partial(_find, realm, 5 * count), "json": partial(_parse, realm / database, rows)}, s.rounds
+            )
             yield faster(f"references of 10,000 x 100 messages, {form}", t["ours"], "`json.loads`", t["json"], 2)
 
 
@@ -82,7 +84,7 @@ def cures(s: Setting) -> Iterator[Row]:
             curing.build(folder / "before", count)
             ours = blobkit("migrate", folder / "realm", "--apply", "--writers-stopped")
             reset = partial(_restore, folder / "before", folder / "realm")
-            timings.append(race({"ours": ours}, 3, reset)["ours"])
+            timings.append(race({"ours": ours}, s.rounds, reset)["ours"])
             reset()
             yield memory(f"`migrate` {count:,} sessions", ours)
     yield slower("`migrate` 1,000 sessions", timings[1], "100 sessions", timings[0], 10)

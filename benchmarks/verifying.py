@@ -67,7 +67,7 @@ def cold(s: Setting) -> Iterator[Row]:
     for name, count, size, target in [("1,500 x 1.2 MB", 1500, 1_200_000, 1.5), ("50,000 x 7 KB", 50_000, 7000, 4)]:
         with scratch(s.disk, uniform("meerkat", count := s.count(count), size)) as store:
             runners = {"ours": verify(store, count), **rclones(store, 4 * CPUS, 16 * CPUS)}
-            t = race(runners, min(3, s.rounds), partial(evict, store))
+            t = race(runners, s.rounds, partial(evict, store))
         yield headline(work := f"`verify`, cold cache: {name}", beside_the_best(work, t, target))
 
 
@@ -107,6 +107,6 @@ def million(s: Setting) -> Iterator[Row]:
     ):
         ours = verify(store, 10 * count)
         peak = ours.peak_mib()
-        t = race({"all": ours, "tenth": verify(tenth, count)}, 3)
+        t = race({"all": ours, "tenth": verify(tenth, count)}, s.rounds)
     yield slower(work, t["all"], "100,000", t["tenth"], 12)
     yield Row(work, None, "peak memory", None, peak, 300, True, " MiB")

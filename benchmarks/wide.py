@@ -30,7 +30,7 @@ def importing(s: Setting) -> Iterator[Row]:
                 "ours": blobkit("put", files, "--store", store, "--layout", "meerkat", says=f"{count:,} written"),
                 **s.meerkat("put-all", store, files, count=count),
             }
-            t = race(runners, 3, partial(remove, store))
+            t = race(runners, s.rounds, partial(remove, store))
         yield faster(f"`put` {name}", t["ours"], "meerkat", t["meerkat"], target)
 
 
@@ -70,10 +70,10 @@ def mix(s: Setting) -> Iterator[Row]:
             "copy": blobkit("copy", store, out, status=1),
             "copying": partial(_floor, store, both_ids=False, into=out),
         }
-        t = race(runners, 3, partial(remove, out))
+        t = race(runners, s.rounds, partial(remove, out))
     with scratch(s.disk, mixed(count)) as store:
         ours = blobkit("verify", store, says=says, status=1)
-        cold = race({"ours": ours, "rclone": rclone(store, 8)}, 3, partial(evict, store))
+        cold = race({"ours": ours, "rclone": rclone(store, 8)}, s.rounds, partial(evict, store))
     yield faster("`verify` the mix", t["verify"], "rclone", t["rclone"])
     yield faster("`verify` the mix, library", t["library"], "rclone", t["rclone"])
     yield faster("`verify` the mix, cold cache", cold["ours"], "rclone, 8 checkers", cold["rclone"])
@@ -94,7 +94,7 @@ def twins(s: Setting) -> Iterator[Row]:
             warm(store)
 
         floor = partial(_floor, store, both_ids=True, into=folder / "out")
-        t = race({"ours": blobkit("migrate", store, "--apply"), "floor": floor}, 3, reset)
+        t = race({"ours": blobkit("migrate", store, "--apply"), "floor": floor}, s.rounds, reset)
     yield slower("`migrate` 500 x 1 MiB", t["ours"], "hashing and durable writes", t["floor"], 0.5)
 
 
@@ -112,5 +112,5 @@ def repairs(s: Setting) -> Iterator[Row]:
             "repair": blobkit("repair", realm, "--from", copies, "--apply", says=f"{count:,}"),
             "copy": blobkit("copy", copies, disk / "out", says=f"copied {count:,}"),
         }
-        t = race(runners, min(3, s.rounds), reset)
+        t = race(runners, s.rounds, reset)
     yield slower("`repair` of 20,000 x 4 KiB", t["repair"], "`copy`", t["copy"], 1.5)

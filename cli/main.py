@@ -65,7 +65,9 @@ def _show_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
         ctx.exit()
 
 
-@click.group("blobkit", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    "blobkit", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
+)
 @click.option(
     "--version",
     is_flag=True,

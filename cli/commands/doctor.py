@@ -30,7 +30,7 @@ from blobkit.errors import BadInput
 def command(
     targets: list[str], where: Where, show_all: bool, workers: int | None, as_json: bool, **settings: Any
 ) -> Exit:
-    """Check sessions against blobs, and say which sessions can be forked.
+    """Check sessions against blobs, and say which can be forked.
 
     It changes nothing, and is safe beside a running gateway.
 

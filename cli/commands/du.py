@@ -15,7 +15,7 @@ from blobkit.cli.render.space import render_du
 @options.workers
 @options.as_json
 def command(targets: list[str], where: Where, show_all: bool, workers: int | None, as_json: bool) -> Exit:
-    """Show what takes the space: by class, by media type and by session.
+    """Show what takes the space: by class, media type and session.
 
     Shared blobs and hard links count once. It changes nothing, and is safe beside a running gateway.
 

@@ -23,7 +23,7 @@ _DAYS: dict[str, Any] = {"type": click.IntRange(0), "default": DEFAULT_DAYS, "sh
 @options.workers
 @options.as_json
 def command(target: str, where: Where, workers: int | None, as_json: bool, **settings: Any) -> Exit:
-    """Set aside old blobs that nothing names, and delete those that have stayed so.
+    """Set aside old blobs that nothing names, and later delete them.
 
     A blob is garbage only if its digits are nowhere in the deployment or its archives. A later run puts back what has
     been named since. TARGET may also be a backup repository.

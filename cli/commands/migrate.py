@@ -39,7 +39,7 @@ def command(
     as_json: bool,
     **settings: Any,
 ) -> Exit:
-    """Replace legacy ids by content ids, so that sessions fork on any meerkat.
+    """Replace legacy ids by content ids, so that sessions fork.
 
     Each legacy image gets a twin under its content id, and each session one audited rewrite that points to the twins.
     Nothing is deleted, and databases are backed up first. A TARGET may also be a session file, with --store.

@@ -24,7 +24,7 @@ from blobkit.cli.render.repair import render
 def command(
     target: str, sources: tuple[str, ...], ids: tuple[str, ...], where: Where, apply: bool, as_json: bool
 ) -> Exit:
-    """Restore missing and corrupt blobs from other copies of their bytes.
+    """Restore missing and corrupt blobs from other copies.
 
     It looks in TARGET itself (stray files, twins, inline copies in databases and logs, backups) and in each
     SOURCE. Only a hash decides what matches. A damaged file is kept beside the restored one.

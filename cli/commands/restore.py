@@ -11,7 +11,7 @@ from blobkit.errors import BadInput
 @click.argument("repository", type=options.Location(), metavar="REPO")
 @click.argument("folder", type=options.Location(), required=False)
 @click.option("--list", "only_list", is_flag=True, help="List the snapshots, and restore none.")
-@click.option("--snapshot", metavar="NAME", help="Its name, or a unique start of that. Default: the newest.")
+@click.option("--snapshot", metavar="NAME", help="A run, or one deployment's snapshot. Default: the newest run.")
 @click.option("--identity", type=options.Location(), metavar="FILE", help="The secret key of an encrypted snapshot.")
 @click.option("--keys", type=options.Location(), metavar="FOLDER", help="Put the members' keys here.")
 @click.option("--skip-damaged-blobs", is_flag=True, help="Go on without the blobs that REPO cannot prove.")

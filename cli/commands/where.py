@@ -13,7 +13,7 @@ from blobkit.cli.render.output import Exit, emit
 @options.where
 @options.as_json
 def command(image: str, store: str | None, where: Where, as_json: bool) -> Exit:
-    """Find one image: all its ids, each session that holds it, and each copy of its bytes.
+    """Find one image: its ids, its holders and each copy of it.
 
     The exit status is 1 if the deployment has no trace of it.
 

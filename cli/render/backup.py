@@ -46,10 +46,14 @@ def _say_problems(problems: list[Problem]) -> None:
 
 def render_list(report: "SnapshotsReport") -> None:
     say(f"{report.repository}: {counted(len(report.snapshots), 'snapshot')}")
+    width = max((len(each.snapshot) for each in report.snapshots), default=0)
     for each in report.snapshots:
         held = f"{counted(each.sessions, 'session')}, {counted(each.keys, 'key')}, {counted(each.blobs, 'blob')}"
         lock = ", encrypted" if each.encrypted else ""
-        say(f"  {each.snapshot}  {each.state:<10}  {each.host}:{each.source}  {held}{lock}", _COLOURS[each.state])
+        say(
+            f"  {each.snapshot:<{width}}  {each.state:<10}  {each.host}:{each.source}  {held}{lock}",
+            _COLOURS[each.state],
+        )
     _say_problems(report.problems)
 
 

@@ -13,3 +13,5 @@ def render(report: PruneReport) -> None:
     gone = [artifact.bytes for artifact in report.artifacts if artifact.action in (Action.DELETED, Action.WOULD_DELETE)]
     verb = "deleted" if report.mode == "apply" else "would be deleted"
     say(f"  {len(gone):,} of {counted(len(report.artifacts), 'artifact')} {verb} ({sized(sum(gone))})")
+    if young := sum(each.action is Action.KEPT and each.age_days < report.older_than_days for each in report.artifacts):
+        say(f"  {young:,} kept for being under {counted(report.older_than_days, 'day')} old: see --older-than-days")

@@ -70,6 +70,7 @@ def test_a_fleets_migration_ends_with_the_command_for_all_and_names_its_run(cli,
     output = cli("migrate", fleet / "t00", fleet / "t01", *APPLY).stdout
     (run,) = (fleet / "t00/blobkit-backups").iterdir()
     assert (table(output)["t01"]["state"], f"--rollback {run.name}" in output) == ("migrated", True)
+    assert output.endswith(f"{run.name}\nNext: blobkit doctor {fleet}/t00 {fleet}/t01\n")
 
 
 def test_a_deployment_that_was_not_seen_whole_is_never_clean_in_the_table(cli, written, tmp_path):

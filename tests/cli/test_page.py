@@ -1,5 +1,6 @@
 """`doctor --html`, in a real browser."""
 
+import errno
 import hashlib
 import io
 import os
@@ -203,6 +204,16 @@ def test_a_page_says_how_many_findings_did_not_fit(browser, tmp_path, monkeypatc
     assert page.stat().st_size <= 60_000
     show(browser, page)
     assert texts(browser, "#findings small") == ["50 of 250. 750 more did not fit in the page: --json has all"]
+
+
+def test_a_full_disk_names_the_page_and_leaves_the_old_one(cli, fleet, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "page.html").write_text("yesterday")
+    monkeypatch.setattr(os, "fsync", full)
+    assert "page.html: No space left" in cli("doctor", fleet, "--html", "page.html", status=1).stderr
+    assert [path.read_text() for path in tmp_path.iterdir() if path.is_file()] == ["yesterday"]
 
 
 def test_the_page_is_as_private_as_the_most_private_deployment(fleet, tmp_path):

@@ -41,11 +41,13 @@ def migrate(
     if report.reanchored and report.reanchored.is_shorter and "--accept-shorter" not in given:
         given = [*given, "--accept-shorter"]
     is_blind = any(part.needs_writers_stopped for part in report.targets)
-    report.next_steps += _next_steps(report, done, settings.applying("migrate", given, is_blind))
+    report.next_steps += _next_steps(report, targets, done, settings.applying("migrate", given, is_blind))
     return report
 
 
-def _next_steps(report: MigrateReport, done: list[tuple[Deployment, TargetMigration]], apply: Command) -> list[Command]:
+def _next_steps(
+    report: MigrateReport, targets: Targets, done: list[tuple[Deployment, TargetMigration]], apply: Command
+) -> list[Command]:
     if misled := [each for each, part in done if part.stopped and each.runtime_store]:
         return [command("migrate", each.location) for each in misled]
     if any(part.stopped for part in report.targets):
@@ -53,4 +55,5 @@ def _next_steps(report: MigrateReport, done: list[tuple[Deployment, TargetMigrat
     repairs = [command("repair", each) for each, part in done if part.refused]
     if report.mode is Mode.DRY_RUN and any(part.has_changes for part in report.targets):
         return [*repairs, apply]
-    return repairs or [command("doctor", each) for each, part in done if part.has_changes or part.failed]
+    changed = [each for each, part in done if part.has_changes or part.failed]
+    return repairs or [command("doctor", each) for each in ([targets] if len(changed) > 1 else changed)]
