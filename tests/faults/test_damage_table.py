@@ -7,9 +7,19 @@ import shutil
 import pytest
 from support import aged, b64, flip, tree
 from support.cures import authority, sql, transcripts, without_locks
-from support.deployments import APPLY, GENERATIONS, files_of, fold_wals, live_ids, lose_database, root_page, zero_page
+from support.deployments import (
+    ADOPTED,
+    APPLY,
+    GENERATIONS,
+    files_of,
+    fold_wals,
+    live_ids,
+    lose_database,
+    root_page,
+    zero_page,
+)
 
-pytestmark = pytest.mark.parametrize("name", GENERATIONS)
+pytestmark = pytest.mark.parametrize("name", [*GENERATIONS, ADOPTED])
 
 
 def removed(paths):

@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 from support import aged, content_id, image, plant
 from support.cures import transcripts
-from support.deployments import APPLY, GENERATIONS, fold_wals, zero_page
+from support.deployments import ADOPTED, APPLY, GENERATIONS, fold_wals, zero_page
 from support.realms import held
 
 ROUNDS = int(os.environ.get("BLOBKIT_ROUNDS", "1"))
@@ -47,7 +47,7 @@ def passes_sqlites_check(path):
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))
-@pytest.mark.parametrize("name", GENERATIONS)
+@pytest.mark.parametrize("name", [*GENERATIONS, ADOPTED])
 def test_after_harm_to_any_file_doctor_fails_or_all_reads_as_before(cli, written, tmp_path, name, seed):
     pristine, chance = aged(fold_wals(written(name))), random.Random(f"{name} {seed}")
     before = transcripts(pristine), held(pristine / "blobs")

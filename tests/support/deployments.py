@@ -17,6 +17,8 @@ from support.realms import held
 
 MOBKIT, WEDGED, META, SQLITE, JSONL = EXPECTED
 GENERATIONS = [MOBKIT, META, SQLITE, JSONL]
+ADOPTED = "meta-adopted"
+"""The layout of Meta 0.9.0 to 0.9.3: MOBKIT after `meta_gateway storage-adopt-predecessor --apply` (0.9.7)."""
 APPLY = ("--apply", "--writers-stopped")
 NOBODY = 65534
 
