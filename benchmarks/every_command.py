@@ -62,5 +62,3 @@ def tenfold(s: Setting) -> Iterator[Row]:
         curing.build(realm := folder / "realm", s.count(10_000), turns=30)
         commands, calls = _timings(realm, folder / "out", 1)
     yield from _rows("10,000 sessions", commands, calls)
-    for name in ("where", "du", "gc"):
-        yield slower(f"`{name}`, 10,000 sessions", commands[name], "`doctor`", commands["doctor"], 2)

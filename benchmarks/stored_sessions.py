@@ -103,13 +103,16 @@ def crowd(s: Setting) -> Iterator[Row]:
     """100,000 short sessions and 200,000 legacy blobs."""
     with scratch(s.folder) as folder:
         curing.build(realm := folder / "realm", s.count(100_000), turns=2, image_every=1)
-        for name, seconds in [("doctor", 8), ("migrate", 14)]:
-            work, command = (
-                f"`{name} --json`, 100,000 sessions and 200,000 legacy blobs",
-                blobkit(name, realm, "--json"),
-            )
-            timing = race({name: command}, 1)[name]
-            yield Row(work, timing, "CPU time", None, timing.seconds * timing.busy_cores, seconds, True, " s")
+        one = next(open_deployment(realm).store.ids())
+        commands = {name: blobkit(name, realm, "--json") for name in ("doctor", "migrate", "du", "gc")}
+        commands["where"] = blobkit("where", one, "--store", realm, "--json")
+        t = race(commands, 1)
+        for name, command in commands.items():
+            work = f"`{name} --json`, 100,000 sessions and 200,000 legacy blobs"
+            if seconds := {"doctor": 8, "migrate": 14}.get(name):
+                yield Row(work, t[name], "CPU time", None, t[name].seconds * t[name].busy_cores, seconds, True, " s")
+            else:
+                yield slower(work, t[name], "`doctor`", t["doctor"], 2)
             yield memory(work, command, 400)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import tarfile
+from contextlib import suppress
 from datetime import datetime
 
 import pytest
@@ -16,6 +17,14 @@ from blobkit.cli.main import main
 pytest.register_assert_rewrite("support.backups", "support.s3_fixtures")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Temporary folders go in memory where there is room, since most tests make and delete a deployment."""
+    with suppress(OSError, AttributeError):
+        memory = os.statvfs("/dev/shm")
+        if memory.f_bavail * memory.f_frsize > 4 << 30 and not memory.f_flag & os.ST_NOEXEC:
+            os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/dev/shm")
 
 
 @pytest.fixture(scope="session", autouse=True)

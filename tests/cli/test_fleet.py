@@ -5,7 +5,7 @@ import shlex
 import shutil
 
 import pytest
-from support import flip, raw_id
+from support import flip, image, plant, raw_id
 from support.deployments import APPLY, META, SQLITE, files_of, live_ids
 from support.stored import document, file_realm
 
@@ -79,6 +79,15 @@ def test_a_deployment_that_was_not_seen_whole_is_never_clean_in_the_table(cli, w
     output = cli("doctor", realm, other, status=3).stdout
     assert table(output)["other"]["state"] == "incomplete"
     assert f"{other}: 1 external-provider-realm" in output
+
+
+def test_a_folder_that_was_passed_over_and_a_store_without_sessions_are_named(cli, tmp_path):
+    for name in "ab":
+        file_realm(tmp_path / "fleet" / name, document(name))
+    (tmp_path / "fleet/notes").mkdir()
+    plant(tmp_path / "store", "meta", raw_id(image()), image())
+    output = cli("doctor", "fleet", "store").stdout
+    assert f"{tmp_path}/fleet/notes: 1 folder-passed-over\n  {tmp_path}/store: 1 sessions-not-checked\n" in output
 
 
 def test_doctor_says_whose_image_it_is_and_its_command_saves_it(cli, written, tmp_path):
