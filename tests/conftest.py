@@ -1,11 +1,16 @@
 """Fixtures that all tests share."""
 
+import gc
 import json
 import os
+import shutil
+import signal
 import tarfile
 from contextlib import suppress
 from datetime import datetime
+from functools import cache
 
+import botocore.session
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
@@ -20,11 +25,27 @@ settings.load_profile("seeded")
 
 
 def pytest_configure():
-    """Temporary folders go in memory where there is room, since most tests make and delete a deployment."""
+    # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Many tests start the command afresh, which would compile its modules each time.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    # Temporary folders go in memory where there is room, since most tests make and delete a deployment.
     with suppress(OSError, AttributeError):
         memory = os.statvfs("/dev/shm")
         if memory.f_bavail * memory.f_frsize > 4 << 30 and not memory.f_flag & os.ST_NOEXEC:
             os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/dev/shm")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The collector would go through every module and test again and again.
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_reading_of_the_s3_api():
+    """botocore parses megabytes of JSON for each new session."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(botocore.session, "create_loader", cache(botocore.session.create_loader))
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -77,16 +98,26 @@ def cli(tmp_path, monkeypatch):
     return run
 
 
-@pytest.fixture
-def written(tmp_path):
-    """Unpacks a deployment that the real code wrote, and gives its realm or state directory."""
-
+@pytest.fixture(scope="session")
+def _unpacked(tmp_path_factory):
+    @cache
     def unpack(name):
         with tarfile.open(DATA / "written" / f"{name}.tar.xz") as archive:
-            archive.extractall(tmp_path, filter="data")
-        return tmp_path / name / "demo" if name.startswith("realms") else tmp_path / name
+            archive.extractall(folder := tmp_path_factory.mktemp("written"), filter="data")
+        return folder / name
 
     return unpack
+
+
+@pytest.fixture
+def written(tmp_path, _unpacked):
+    """Copies a deployment that the real code wrote, and gives its realm or state directory."""
+
+    def copy(name):
+        folder = shutil.copytree(_unpacked(name), tmp_path / name, dirs_exist_ok=True)
+        return folder / "demo" if name.startswith("realms") else folder
+
+    return copy
 
 
 @pytest.fixture

@@ -2,12 +2,14 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from support import DATA, EXPECTED, aged, content_id, image, plant, servers, tree
 from support.backups import KEYS, meaning, plant_keys
 from support.s3_fixtures import need
@@ -19,6 +21,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|console|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 OUTSIDE = re.compile(r"(?<![\w./:])/(var/lib/meta|backup|a|b)\b")
+PLAIN_COMMAND = re.compile(r"blobkit [\w ./:=-]+(#.*)?")
 NEEDS_MORE = re.compile(r"^make |dask|MyStore|--rollback 2027", re.MULTILINE)
 """Examples that need Rust, a cluster, the reader's own class or the name of the reader's own run."""
 STATES = {"backup.md": "meta-0.9.7-upgraded", "doctor.md": "meta-0.9.7-upgraded", "migrate.md": "mobkit-0.8.40-wedged"}
@@ -59,8 +62,14 @@ def world(page, written, home, age_key, tmp_path, monkeypatch):
 
 
 def shell(line):
-    done = subprocess.run(line, shell=True, capture_output=True, text=True, timeout=100)
-    assert done.returncode in (0, 1), line + done.stderr
+    """A command of blobkit's that needs nothing of a shell runs in this process, which is quicker."""
+    if PLAIN_COMMAND.fullmatch(line):
+        done = CliRunner().invoke(main, shlex.split(line, comments=True)[1:], catch_exceptions=False)
+        status = done.exit_code
+    else:
+        done = subprocess.run(line, shell=True, capture_output=True, text=True, timeout=100)
+        status = done.returncode
+    assert status in (0, 1), line + done.stderr
     assert not re.search("error:|Traceback|not found", done.stderr), line + done.stderr
     return done.stdout
 

@@ -82,12 +82,22 @@ def counters(folder):
     return [first, int(log.splitlines()[-1]), second, int((folder / "small.json").read_text())]
 
 
+def await_a_whole_step(folder, writer):
+    """A writer that met a lock may sleep for longer than a backup takes."""
+    last = int((folder / "small.json").read_text())
+    while int((folder / "small.json").read_text()) < last + 2:
+        assert writer.poll() is None
+
+
 @pytest.mark.parametrize("listing_is_slow", [False, True])
 def test_each_snapshot_is_one_moment_and_no_write_fails(folder, tmp_path, monkeypatch, listing_is_slow):
     if listing_is_slow:
         monkeypatch.setattr(cut, "_SLOW_LISTING_SECONDS", 0)
     with running(WRITER, folder) as writer:
-        reports = [blobkit.backup(folder, tmp_path / "repo") for _ in range(4)]
+        reports = []
+        for _ in range(4):
+            reports.append(blobkit.backup(folder, tmp_path / "repo"))
+            await_a_whole_step(folder, writer)
         assert float(writer.communicate(b"\n")[0]) < 2.5  # Half of the least that a runtime waits for a lock.
     moments = []
     for report in reports:
