@@ -21,7 +21,8 @@ _BATCH_WORK = (32 << 20, 512 << 20)
 _LARGEST_BATCH = 8192
 _PROBES, _REMOTE_PROBES = 24, 5
 _LANES = 16
-_REQUEST_SECONDS = 0.00008  # Of CPU, over all cores.
+_REQUEST_SECONDS, _BYTES_IN_A_SECOND = 0.00008, 2e9  # Of CPU, over all cores.
+_BYTES_IN_A_ROUND_TRIP = 2 << 20  # On one connection.
 _BYTES_IN_FLIGHT = 64 << 20
 _LARGE = 1 << 20
 _FEWEST_FOR_SMALL, _FEWEST_FOR_LARGE, _UNTIMED = 16, 4, 32
@@ -86,7 +87,9 @@ class Listing:
         if not self._is_timed:
             return min(most, _UNTIMED)
         fewest = _FEWEST_FOR_LARGE if self._weight > _LARGE and not self._writes else _FEWEST_FOR_SMALL
-        wanted = min(int(self._latency / _REQUEST_SECONDS), max(_UNTIMED, _BYTES_IN_FLIGHT // self._weight))
+        waiting = self._latency * (1 + self._weight // _BYTES_IN_A_ROUND_TRIP)
+        working = max(_REQUEST_SECONDS, self._weight / _BYTES_IN_A_SECOND)
+        wanted = min(int(waiting / working), max(_UNTIMED, _BYTES_IN_FLIGHT // self._weight))
         return min(most, max(fewest, wanted))
 
     def batch_sizes(self, workers: int) -> tuple[int, int]:
