@@ -5,6 +5,7 @@ Others see a commit only after the next `sync`, which makes the bytes durable be
 
 import errno
 import os
+import sys
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -14,11 +15,15 @@ from blobkit.scan.pools import WRITING_THREADS, thread_pool
 from blobkit.store.backend import Reader, Skimmed, copy_into
 
 _MANY = 256
+_WORTH_A_WRITE = 128 << 10
 
 
 class _Waiting(Temporary):
     def _place(self, key: str) -> None:
         assert self.path, "a staged file is committed once"
+        if sys.platform == "linux" and self._file.tell() >= _WORTH_A_WRITE:
+            with suppress(OSError):  # This advice has the disk start on the file while the next one is hashed.
+                os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         os.replace(self.path, f"{os.path.dirname(self.path)}/{_flat(key)}")
 
 
