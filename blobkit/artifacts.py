@@ -1,8 +1,9 @@
 """What maintenance leaves behind, under the names that meerkat and Meta give it: backups, archives and quarantines."""
 
 import re
-from dataclasses import dataclass
 from enum import StrEnum
+
+import msgspec
 
 
 class ArtifactKind(StrEnum):
@@ -16,8 +17,7 @@ _NAMES = {
 }
 
 
-@dataclass(frozen=True)
-class ArtifactName:
+class ArtifactName(msgspec.Struct, frozen=True):
     """`original` is the name that it had before, and `made` the Unix time in its name."""
 
     kind: ArtifactKind

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import StrEnum
 from operator import attrgetter
 from typing import Protocol
+
+import msgspec
 
 from blobkit.copies import Place
 from blobkit.errors import Corrupt, InvalidBase64, NotFound, ReadFailed
@@ -19,8 +20,7 @@ BATCH_SIZE = 1 << 20
 IN_A_COPY = "it is in an archive, a backup or a copy of the deployment, which `erase` never changes: delete that"
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(msgspec.Struct, frozen=True):
     """Many cells of a table, or many lines of a file, to search at once. `parts` gives each with its own place."""
 
     place: Place

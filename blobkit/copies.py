@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
+import msgspec
+
 from blobkit.hashing.payload import Opener, Payload
 from blobkit.sessions.source import Unread
 from blobkit.store.base import BlobStore
@@ -73,30 +75,26 @@ class Candidate:
     typed: bool = True
 
 
-@dataclass(frozen=True)
-class OtherStore:
+class OtherStore(msgspec.Struct, frozen=True):
     origin: Origin
     store: BlobStore
 
 
-@dataclass(frozen=True)
-class Declared:
+class Declared(msgspec.Struct, frozen=True):
     """The media type that a sidecar outside any store gives an id."""
 
     blob_id: str
     media_type: str
 
 
-@dataclass(frozen=True)
-class Searched:
+class Searched(msgspec.Struct, frozen=True):
     """A place that was read to its end, and what was in it."""
 
     location: str
     what: str
 
 
-@dataclass(frozen=True)
-class Hidden:
+class Hidden(msgspec.Struct, frozen=True):
     """A folder that is searched only when it is named."""
 
     location: str

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
+import msgspec
+
 from blobkit.contents import Content, FileClass
 from blobkit.copies import Find, Place
 from blobkit.ids import BlobId
@@ -82,15 +84,14 @@ class RealmManifest(NamedTuple):
     provider: str | None
 
 
-@dataclass
-class DatabaseFacts:
+class DatabaseFacts(msgspec.Struct):
     """`versions` is its ledger, which a database from before meerkat 0.8.10 lacks."""
 
     path: str
     versions: dict[str, int] | None = None
     has_tables: bool = False
-    absent_domains: list[str] = field(default_factory=list)
-    unknown_domains: list[str] = field(default_factory=list)
+    absent_domains: list[str] = []
+    unknown_domains: list[str] = []
     shadowed_bytes: int = 0
     """Of whole documents whose sessions have heads now."""
     frozen_bytes: int = 0
@@ -99,18 +100,16 @@ class DatabaseFacts:
     fileless_rows: int = 0
 
 
-@dataclass
-class KeySearch:
+class KeySearch(msgspec.Struct):
     """The folders of `looked_in` that have each session's key, for the sessions that have one. None was opened."""
 
     looked_in: list[str]
-    found: dict[str, list[str]] = field(default_factory=dict)
-    closed: list[str] = field(default_factory=list)
+    found: dict[str, list[str]] = {}
+    closed: list[str] = []
     """Those that could not be looked into."""
 
 
-@dataclass
-class HomeFacts:
+class HomeFacts(msgspec.Struct):
     """What a deployment's own files show, and nothing of what that means."""
 
     manifest: RealmManifest | None = None
@@ -118,14 +117,14 @@ class HomeFacts:
     generation: Generation | None = None
     unfinished_upgrade: str | None = None
     """The `meta_gateway` command that was begun."""
-    databases: list[DatabaseFacts] = field(default_factory=list)
-    halts: list[Halt] = field(default_factory=list)
-    leases: list[Lease] = field(default_factory=list)
-    marks: list[Mark] = field(default_factory=list)
-    wrong_types: list[str] = field(default_factory=list)
+    databases: list[DatabaseFacts] = []
+    halts: list[Halt] = []
+    leases: list[Lease] = []
+    marks: list[Mark] = []
+    wrong_types: list[str] = []
     """The manifest and the databases that are no regular files."""
-    unread: list[Unread] = field(default_factory=list)
-    unlisted: list[Unread] = field(default_factory=list)
+    unread: list[Unread] = []
+    unlisted: list[Unread] = []
     around: str | None = None
     """For blobs alone, the deployment that they are part of."""
     find_keys: Callable[[Iterable[str]], KeySearch] | None = None

@@ -43,8 +43,7 @@ from blobkit.store.backend import (
 
 _READ = os.O_RDONLY | os.O_NONBLOCK  # Opening a FIFO must not wait for a writer.
 _LISTED_AT_ONCE = 200_000
-_MOST_PREFETCHED = 32 << 20
-_PREFETCH_STEP = 1 << 20  # Linux cuts one piece of advice to the largest request of the device.
+_LARGEST_PREFETCHED = 512 << 10  # The kernel's own read-ahead is faster on a larger file.
 _FICLONE = 0x40049409
 
 
@@ -222,17 +221,14 @@ class LocalBackend(Backend):
                 return True
         return False
 
-    def prefetch(self, key: str) -> int:
-        size = 0
+    def prefetch(self, key: str) -> None:
         with suppress(OSError):
             descriptor = os.open(f"{self.location}/{key}", _READ)
             try:
-                size = min(os.lseek(descriptor, 0, os.SEEK_END), _MOST_PREFETCHED)
-                for start in range(0, size, _PREFETCH_STEP) if sys.platform == "linux" else ():
-                    os.posix_fadvise(descriptor, start, _PREFETCH_STEP, os.POSIX_FADV_WILLNEED)
+                if sys.platform == "linux" and os.lseek(descriptor, 0, os.SEEK_END) <= _LARGEST_PREFETCHED:
+                    os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_WILLNEED)
             finally:
                 os.close(descriptor)
-        return size
 
     def names(self, folder: str, start: str = "", stop: str | None = None) -> Iterator[str]:
         path = os.path.join(self.location, folder) if folder else self.location

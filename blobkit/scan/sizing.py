@@ -1,10 +1,11 @@
 """How much work a scan has, and how to cut it into batches."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from time import perf_counter, thread_time
+
+import msgspec
 
 from blobkit.scan.plan import Plan
 from blobkit.scan.pools import WRITING_THREADS, thread_pool
@@ -28,12 +29,11 @@ _LARGE = 1 << 20
 _FEWEST_FOR_SMALL, _FEWEST_FOR_LARGE, _UNTIMED = 16, 4, 32
 
 
-@dataclass
-class Batch:
+class Batch(msgspec.Struct):
     """With `finished`, it is the last of all shards before that one."""
 
-    digests: list[str] = field(default_factory=list)
-    strays: list[Stray] = field(default_factory=list)
+    digests: list[str] = []
+    strays: list[Stray] = []
     finished: int | None = None
 
     def pieces(self, count: int) -> list["Batch"]:

@@ -5,8 +5,9 @@ That last state is the audited endpoint. meerkat refuses to load a wedged sessio
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from blobkit.errors import BadInput
 from blobkit.hashing.digests import digest
@@ -24,8 +25,7 @@ WEDGE_ERROR = "live transcript does not preserve the graph-proved audited endpoi
 """meerkat's words for it."""
 
 
-@dataclass(frozen=True)
-class Wedge:
+class Wedge(msgspec.Struct, frozen=True):
     """`row` is the first live message that differs from the endpoint.
 
     `legacy` is empty unless legacy ids are proven to be the whole cause. Then `healed` is the live transcript with

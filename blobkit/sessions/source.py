@@ -134,8 +134,7 @@ class SecondCopy(StrEnum):
     """It is as long, and differs. The gateway refuses such a session."""
 
 
-@dataclass(frozen=True)
-class StoredSession:
+class StoredSession(msgspec.Struct, frozen=True):
     """A live session. `location` is its file, and `member` the mob member that it belongs to.
 
     A head-canonical document has no history graph or realtime state: those are rows of their own. Its

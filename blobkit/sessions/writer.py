@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -19,8 +18,7 @@ if TYPE_CHECKING:
     from blobkit.sessions.rewrite.reanchor import Reanchoring
 
 
-@dataclass(frozen=True)
-class NewImage:
+class NewImage(msgspec.Struct, frozen=True):
     """What an image is to refer to. A converted one has its size, if that is known."""
 
     ref: BlobRef
@@ -69,8 +67,7 @@ def require_reproduced(reproduced: bool, what: str) -> None:
         raise Unproven(f"{what} cannot be reproduced from what is stored")
 
 
-@dataclass(frozen=True)
-class Placeholder:
+class Placeholder(msgspec.Struct, frozen=True):
     """An image that became text."""
 
     blob_id: str

@@ -126,9 +126,9 @@ class Backend(ABC):
         """Whether a read would have to wait, and less so after `prefetch`."""
         return False
 
-    def prefetch(self, key: str, /) -> int:
-        """Begin to fetch an object, without waiting for it. Gives the bytes that were asked for, and never raises."""
-        return 0
+    def prefetch(self, key: str, /) -> None:
+        """Begin to fetch an object, if that helps, without waiting for it. It never raises."""
+        return
 
     def writing(self) -> AbstractContextManager[object]:
         """Held around all changes. Raises MaintenanceFenceHeld while they are forbidden."""

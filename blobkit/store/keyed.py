@@ -3,7 +3,6 @@
 import re
 import time
 from abc import abstractmethod
-from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
@@ -22,7 +21,7 @@ _DISK_BLOCK = 4096
 _STARTS_WITH_TYPE = re.compile(rb'\{"media_type":"([ !#-\[\]-~]*)",')
 _MEDIA_TYPE = re.compile(rb'"media_type"\s*:\s*"([ !#-\[\]-~]+)"')
 
-_PROBES, _BLOBS_AHEAD, _BYTES_AHEAD = 8, 256, 64 << 20
+_PROBES, _BLOBS_AHEAD = 8, 256
 
 
 class KeyedStore(BlobStore):
@@ -79,15 +78,12 @@ class KeyedStore(BlobStore):
         return self._prefetched(digests) if is_cold else iter(digests)
 
     def _prefetched(self, digests: Sequence[str]) -> Iterator[str]:
-        asked, size = deque[tuple[str, int]](), 0
-        for digest in digests:
-            asked.append((digest, own := sum(map(self.backend.prefetch, self.keys(digest)))))
-            size += own
-            while len(asked) > _BLOBS_AHEAD or size > _BYTES_AHEAD:
-                oldest, own = asked.popleft()
-                size -= own
-                yield oldest
-        yield from (digest for digest, _ in asked)
+        for number, digest in enumerate(digests):
+            for key in self.keys(digest):
+                self.backend.prefetch(key)
+            if number >= _BLOBS_AHEAD:
+                yield digests[number - _BLOBS_AHEAD]
+        yield from digests[-_BLOBS_AHEAD:]
 
     def stored_size(self, digest: str) -> int:
         with suppress(OSError):

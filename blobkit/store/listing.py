@@ -8,6 +8,8 @@ from enum import StrEnum
 from functools import partial
 from itertools import groupby
 
+import msgspec
+
 from blobkit.errors import ReadFailed
 from blobkit.store.backend import Backend
 
@@ -30,8 +32,7 @@ class StrayKind(StrEnum):
     """A folder that could not be listed, so that its blobs are unknown."""
 
 
-@dataclass(frozen=True, order=True)
-class Stray:
+class Stray(msgspec.Struct, frozen=True, order=True):
     """Something in a store that is no blob.
 
     `detail` is why a listing failed, the digest of a misplaced file, or that of the blob whose write left it over.

@@ -8,9 +8,11 @@ already there, and commits last.
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
+
+import msgspec
 
 from blobkit.errors import (
     Corrupt,
@@ -39,8 +41,7 @@ Unsynced = list[tuple[BlobId, bool]]
 """Each blob, and whether it was written or only found."""
 
 
-@dataclass(frozen=True)
-class Written:
+class Written(msgspec.Struct, frozen=True):
     """The outcome of a put. `written` is false where a good copy was already there."""
 
     proof: Proof

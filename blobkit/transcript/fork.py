@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import msgspec
+
 from blobkit.errors import BlobStoreError, ImageBlobIntegrityError
 from blobkit.hashing.media import canonical_media_type
 from blobkit.store.base import BlobStore
@@ -29,8 +31,7 @@ class ForkPreflight:
     rehomed: list[Rehome]
 
 
-@dataclass(frozen=True)
-class ImageVerdict:
+class ImageVerdict(msgspec.Struct, frozen=True):
     """What a fork would do with one image: fail with `error`, store it as `new`, or neither."""
 
     image: Image

@@ -1,7 +1,8 @@
 """The tables that keep a head-canonical session's metadata: its cells, and the states through which they went."""
 
 import sqlite3
-from dataclasses import dataclass
+
+import msgspec
 
 from blobkit.adapters.sessions.database import insert
 from blobkit.sessions.rewrite import metadata
@@ -13,8 +14,7 @@ _PREFIX = "session_head_metadata_"
 TABLES = [_PREFIX + name for name in ("cells", "current", "states", "state_deltas", "refs", "head_lineage")]
 
 
-@dataclass(frozen=True)
-class Cells:
+class Cells(msgspec.Struct, frozen=True):
     db: sqlite3.Connection
     session_id: str
 

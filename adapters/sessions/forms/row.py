@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
+import msgspec
+
 from blobkit.adapters.sessions.database import has_column, row_of, update
 from blobkit.adapters.sessions.ledger import ledger
 from blobkit.sessions.members import member_of
@@ -113,8 +115,7 @@ class Row(Stored):
         return value.get(key) if isinstance(value, dict) else value
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(msgspec.Struct, frozen=True):
     """A proven cure. `write` leaves the state `after`. `parent` is a WholeBlob document, with any wedge healed."""
 
     cure: Cure

@@ -1,7 +1,8 @@
 """Curing a whole session document: a WholeBlob body or a standalone file."""
 
-from dataclasses import dataclass
 from functools import reduce
+
+import msgspec
 
 from blobkit.sessions.history import GRAPH_FORMAT, Graph, find_wedge, is_current, well_formed
 from blobkit.sessions.rewrite import chains
@@ -21,8 +22,7 @@ from blobkit.transcript.document import (
 )
 
 
-@dataclass(frozen=True)
-class CuredDocument:
+class CuredDocument(msgspec.Struct, frozen=True):
     """`parent` is the transcript that the rewrite starts from: the live one, with any wedge healed."""
 
     document: Document

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from blobkit.sessions.revision import hashed_row, revision_of_rows
 from blobkit.sessions.rewrite import chains
@@ -13,16 +14,14 @@ from blobkit.transcript.document import ROLES, Message, compact, stamp
 ACTOR = "blobkit"
 
 
-@dataclass(frozen=True)
-class History:
+class History(msgspec.Struct, frozen=True):
     """Where a graph ends: its last edge, and the prefix that binds all of it."""
 
     last_edge: Record
     graph_prefix: Record
 
 
-@dataclass(frozen=True)
-class Rewrite:
+class Rewrite(msgspec.Struct, frozen=True):
     """A new edge and the graph's prefix after it. A session's first edge brings the `anchor`."""
 
     edge: Record

@@ -1,7 +1,8 @@
 """Changing a session's typed images. Free JSON and text keep the ids that they have."""
 
-from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from blobkit.hashing.recipes import content_blob_id
 from blobkit.ids import BlobId
@@ -12,15 +13,14 @@ from blobkit.transcript.fork import Rehome
 from blobkit.transcript.images import Image, deferred_images, images, is_only_text, objects
 
 
-@dataclass
-class Edits:
+class Edits(msgspec.Struct):
     """A session's messages and its deferred turn, with the changes made. `outcomes` has them by old id."""
 
     messages: list[Message]
     deferred: Any
-    rehomed: list[Rehome] = field(default_factory=list)
-    placeholders: list[Placeholder] = field(default_factory=list)
-    outcomes: dict[str, NewImage | str] = field(default_factory=dict)
+    rehomed: list[Rehome] = []
+    placeholders: list[Placeholder] = []
+    outcomes: dict[str, NewImage | str] = {}
 
     @property
     def reason(self) -> str:

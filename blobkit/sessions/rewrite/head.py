@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from blobkit.sessions.rewrite import chains
 from blobkit.sessions.rewrite.chains import Record
@@ -23,8 +24,7 @@ EdgeOf = Callable[[int], Record | None]
 """Gives the stored edge of a rewrite generation. Old ones are retired."""
 
 
-@dataclass(frozen=True)
-class CuredHead:
+class CuredHead(msgspec.Struct, frozen=True):
     """`rows` are the new strand's own, by position. If `linked`, it takes all others from the old strand."""
 
     head: Record
