@@ -3,6 +3,8 @@
 Each command has its function here, in the modules at the top. It opens what it is given, and calls the operation.
 """
 
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+lazy from blobkit.adapters.targets import (
+    open_deployment as open_deployment,
+    open_deployments as open_deployments,
+    open_store as open_store,
+)

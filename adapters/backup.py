@@ -25,6 +25,7 @@ from blobkit.operations.backup.soundness import KEYS
 from blobkit.scan.plan import Plan
 from blobkit.snapshots.index import Snapshot, State, name_in_fleet, new_run
 from blobkit.snapshots.repository import Repository
+lazy from blobkit.adapters.formats.metrics import Metrics
 
 
 @file_faults()
@@ -49,8 +50,6 @@ def backup(
     take = partial(_backup, repository, encrypt_to, keys, no_keys, include, keep, plan or Plan(), where)
     if metrics is None:
         return take(open_some([target], where))
-    from blobkit.adapters.formats.metrics import Metrics
-
     labels = {"scope": scope_of([target], where), "repository": scope_of([repository], {})}
     with Metrics(metrics, "backup", **labels).written() as figures:
         figures.keep_out_of((found := open_some([target], where)).deployments)

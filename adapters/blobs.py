@@ -26,6 +26,7 @@ from blobkit.operations.identify import NotRead, UserFile, each_file
 from blobkit.reports import NOT_JSON, Report
 from blobkit.scan.plan import Plan
 from blobkit.store.base import BlobStore
+lazy from blobkit.adapters.outputs import output_file
 
 
 @dataclass
@@ -75,8 +76,6 @@ def get_blob(
     store, size = deployment.store, 0
     found = store.resolve(digest)
     if isinstance(output, str | os.PathLike) and not _is_device(output):
-        from blobkit.adapters.outputs import output_file
-
         with output_file(output, [deployment]).open() as file:
             size = store.get_into(found, file).size
     elif output is not None:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-from blobkit import __version__
 from blobkit.errors import BadInput, BlobkitError
+from blobkit.version import __version__
+lazy from blobkit.adapters.backends.s3.clients import forget_clients
 
-_Result = TypeVar("_Result")
 _WAITING_THREADS = 16
 
 
@@ -26,7 +26,7 @@ class _OnCluster(ThreadPoolExecutor):
         super().__init__(_WAITING_THREADS)
         self._client = client
 
-    def submit(self, fn: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Future[_Result]:
+    def submit[Result](self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
         return super().submit(self._client.submit(partial(fn, *args, **kwargs), pure=False, retries=2).result)
 
 
@@ -77,6 +77,4 @@ def _version() -> str:
 def _forget_keys() -> None:
     """A worker outlives many runs, and each run looks up its AWS credentials anew."""
     if "boto3" in sys.modules:
-        from blobkit.adapters.backends.s3.clients import forget_clients
-
         forget_clients()

@@ -29,6 +29,7 @@ from blobkit.scan.plan import Plan
 from blobkit.sessions.writer import SessionPlace
 from blobkit.store.base import BlobStore
 from blobkit.transcript.document import read_document
+lazy from blobkit.adapters.formats import pictures
 
 
 class Migration(Settings):
@@ -84,8 +85,6 @@ def migrate(
         raise BadInput("--accept-shorter goes only with --reanchor")
     migration = Migration(apply, writers_stopped, fence_wait_secs, plan or Plan(), placeholders=placeholders)
     if convert:
-        from blobkit.adapters.formats import pictures
-
         migration = replace(migration, encode=pictures.convert)
     files, others = _split_session_files(targets, store)
     found = open_some(others, where)

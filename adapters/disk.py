@@ -13,6 +13,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+lazy import ctypes
+lazy import shutil
 
 from blobkit.errors import Refused
 from blobkit.hashing.files import StrPath
@@ -36,7 +38,7 @@ def status_of(path: StrPath) -> os.stat_result | None:
     """None if there is certainly nothing. Raises OSError where that cannot be told."""
     try:
         return os.stat(path)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         refuse_broken_link(path)
         return None
 
@@ -59,7 +61,7 @@ def names_in(folder: StrPath) -> list[str]:
     """In order. A folder that is certainly absent has none."""
     try:
         return sorted(os.listdir(folder))
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         refuse_broken_link(folder)
         return []
 
@@ -143,8 +145,6 @@ def sync_file(descriptor: int) -> None:
 def start_writing_out(folder: StrPath) -> None:
     """Have a file system write all that it holds back, in large pieces. That proves nothing: a sync must follow."""
     if sys.platform == "linux":
-        import ctypes
-
         with opened(folder) as descriptor:
             ctypes.CDLL(None).syncfs(descriptor)
 
@@ -222,8 +222,6 @@ def add_file(path: Path, contents: bytes) -> None:
 
 def require_space(needs: Mapping[str, int]) -> None:
     """Raise Refused unless each file system has the bytes that its folders need together. URLs have no limit."""
-    import shutil
-
     needed = Counter[int]()
     for location, size in needs.items():
         if size and (path := Path(location)).is_absolute():

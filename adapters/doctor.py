@@ -15,6 +15,8 @@ from blobkit.errors import BadInput, file_faults
 from blobkit.hashing.files import StrPath
 from blobkit.operations import doctor as operation
 from blobkit.scan.plan import Plan
+lazy from blobkit.adapters.formats.metrics import Metrics
+lazy from blobkit.adapters.page import write_page
 
 
 @file_faults()
@@ -45,8 +47,6 @@ def doctor(
     with ExitStack() as stack:
         figures = None
         if metrics is not None:
-            from blobkit.adapters.formats.metrics import Metrics
-
             labels = {"scope": scope_of(targets, where), "check": "quick" if quick else "full"}
             figures = stack.enter_context(Metrics(metrics, "doctor", **labels).written())
         found, inspect = open_some(targets, where), partial(inspect_deployment, keys=given_key_folder(keys))
@@ -61,7 +61,5 @@ def doctor(
         if figures:
             figures.add_doctor(report)
         if page:
-            from blobkit.adapters.page import write_page
-
             write_page(page, report, found, plan or Plan(), with_thumbnails=not no_images)
     return report

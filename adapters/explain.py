@@ -81,7 +81,7 @@ def _is_log(name: StrPath) -> bool:
     return os.path.exists(name) and not _BLOB_FILE.search(os.fspath(name))
 
 
-def _opened(words: list[Text], faults: dict[str, str | None]) -> Generator[Log, None, None]:
+def _opened(words: list[Text], faults: dict[str, str | None]) -> Generator[Log]:
     """One is open at a time. Each gets an entry in `faults`, which is None if it was read to its end."""
     for word in words:
         with ExitStack() as stack:

@@ -15,6 +15,8 @@ from blobkit.operations.advice import command, flags
 from blobkit.operations.manifest import CheckReport, DiffReport, InventoryReport, Manifest, ManifestRow
 from blobkit.operations.manifest.entries import LISTED
 from blobkit.scan.plan import Plan
+lazy from blobkit.adapters.formats.manifest import reading_manifest, writing_manifest
+lazy from blobkit.adapters.formats.signatures import signature_path
 
 
 @file_faults()
@@ -77,9 +79,6 @@ def new_manifest(
     path: StrPath, target: str, *, key: StrPath | None = None, replace: bool = False, sources: Sequence[Deployment] = ()
 ) -> Iterator[Callable[[list[ManifestRow]], None]]:
     """A function that takes rows in id order. The file appears whole, and signed with `key`, or not at all."""
-    from blobkit.adapters.formats.manifest import writing_manifest
-    from blobkit.adapters.formats.signatures import signature_path
-
     names = [os.fspath(path), signature_path(path)]
     if key is not None and os.path.realpath(key) in map(os.path.realpath, names):
         raise BadInput(f"{os.fspath(key)} is the signing key, and would be overwritten")
@@ -94,9 +93,6 @@ def new_manifest(
 @contextmanager
 def open_manifest(path: StrPath, *, key: StrPath | None = None, ignore_signature: bool = False) -> Iterator[Manifest]:
     """Raises BadSignature unless `key` signed it. A signed one opens without a key only with `ignore_signature`."""
-    from blobkit.adapters.formats.manifest import reading_manifest
-    from blobkit.adapters.formats.signatures import signature_path
-
     if key is None and not ignore_signature and os.path.lexists(signature_path(path)):
         raise BadInput(f"{os.fspath(path)} is signed: give the public key with --key, or pass --ignore-signature")
     with file_faults(), reading_manifest(path, key) as manifest:

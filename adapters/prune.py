@@ -108,7 +108,7 @@ def _open(targets: AnyTargets, where: Where) -> Targets:
     return found
 
 
-def _candidate_at(path: StrPath, candidates: list["_Artifact"]) -> str:
+def _candidate_at(path: StrPath, candidates: list[_Artifact]) -> str:
     real = os.path.join(os.path.realpath(Path(path).absolute().parent), Path(path).name)
     for each in candidates:
         if real == os.path.join(os.path.realpath(each.file.parent), each.file.name):
@@ -119,7 +119,7 @@ def _candidate_at(path: StrPath, candidates: list["_Artifact"]) -> str:
 _Links = Callable[[], dict[str, list[Path]]]
 
 
-def _artifacts(folder: Path, owner: Deployment | None, links: _Links, report: PruneReport) -> Iterator["_Artifact"]:
+def _artifacts(folder: Path, owner: Deployment | None, links: _Links, report: PruneReport) -> Iterator[_Artifact]:
     """Folders count only in a root and at the top of a state directory. Only a regular file is a quarantine."""
     is_top = owner is not None and folder == Path(owner.location)
     if owner and not is_top and os.path.islink(folder):

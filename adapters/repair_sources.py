@@ -20,6 +20,7 @@ from blobkit.operations.repair import RepairReport
 from blobkit.operations.repair.sources import all_of
 from blobkit.scan.plan import Plan
 from blobkit.store.base import BlobStore
+lazy from blobkit.adapters.formats.image_files import files_under
 
 
 @file_faults()
@@ -80,6 +81,4 @@ def open_source(location: Target, *, endpoint_url: str | None = None) -> Source:
 
 def _files_under(path: Path) -> Iterator[Find]:
     """A sound store needs no reader of archives or databases."""
-    from blobkit.adapters.formats.image_files import files_under
-
     return files_under(path)

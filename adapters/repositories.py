@@ -2,7 +2,6 @@
 
 import os
 from contextlib import nullcontext, suppress
-from typing import TYPE_CHECKING
 
 from blobkit.adapters.backends import checked_endpoint, open_backend, url_scheme
 from blobkit.adapters.backends.local import LocalBackend
@@ -15,20 +14,18 @@ from blobkit.store.backend import PRIVATE, Backend
 from blobkit.store.layouts import is_new
 from blobkit.store.listing import SHARD_NAMES
 from blobkit.store.sidecar import OBJECTS, SIDECARS
+lazy from blobkit.snapshots.index import NAME
+lazy from blobkit.snapshots.repository import Repository
+lazy from blobkit.snapshots.stores import LAYOUTS
 
-if TYPE_CHECKING:
-    from blobkit.snapshots.repository import Repository
 
-
-def repository_at(name: str, endpoint_url: str | None = None) -> "Repository | None":
+def repository_at(name: str, endpoint_url: str | None = None) -> Repository | None:
     """None if the location is anything else. Raises OSError where that cannot be told."""
     backend = open_backend(name, endpoint_url) if url_scheme(name) else LocalBackend(name)
     return _opened(backend, endpoint_url) if backend and _is_repository(backend) else None
 
 
-def open_repository(
-    location: StrPath, endpoint_url: str | None = None, *, new_layout: str | None = None
-) -> "Repository":
+def open_repository(location: StrPath, endpoint_url: str | None = None, *, new_layout: str | None = None) -> Repository:
     """Raises BadTarget if there is none, and Incomplete if that cannot be told. Nothing is created.
 
     With `new_layout`, a location that is absent or empty will do. A store that has no blob yet takes that layout.
@@ -57,17 +54,12 @@ def _is_repository(backend: Backend) -> bool:
     with suppress(FileNotFoundError):
         backend.open(MARKER).close()
         return True
-    from blobkit.snapshots.index import NAME
-
     with suppress(NotADirectoryError):
         return any(map(NAME.match, backend.names(SNAPSHOTS)))
     return False
 
 
-def _opened(backend: Backend, endpoint_url: str | None, new_layout: str | None = None) -> "Repository":
-    from blobkit.snapshots.repository import Repository
-    from blobkit.snapshots.stores import LAYOUTS
-
+def _opened(backend: Backend, endpoint_url: str | None, new_layout: str | None = None) -> Repository:
     backend.restrict(PRIVATE)
     location = f"{backend.location}/{BLOBS}"
     remote = open_backend(location, endpoint_url) if url_scheme(location) else None

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+lazy import tempfile
 
 from blobkit.adapters.disk import names_in, opened
 from blobkit.adapters.home.artifacts import remove
@@ -56,8 +57,6 @@ def _remove(folder: Path) -> None:
 
 def spacious_folder() -> str:
     """For copies of any size: TMPDIR, or else /var/tmp, as /tmp is often in memory."""
-    import tempfile
-
     if chosen := os.environ.get("TMPDIR"):
         return os.path.abspath(chosen)
     return "/var/tmp" if os.access("/var/tmp", os.W_OK) else tempfile.gettempdir()

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TypedDict, Unpack
+
+lazy import platformdirs
 
 from blobkit.adapters.backends import checked_endpoint, open_url, url_scheme
 from blobkit.adapters.backends.local import LocalBackend
@@ -34,9 +36,7 @@ from blobkit.store.backend import PUBLIC
 from blobkit.store.base import BlobStore
 from blobkit.store.keyed import KeyedStore
 from blobkit.store.layouts import is_new, layout_store
-
-if TYPE_CHECKING:
-    from blobkit.snapshots.repository import Repository
+lazy from blobkit.snapshots.repository import Repository
 
 STORE_VARIABLE = "BLOBKIT_STORE"
 LOCAL_STORE = ".blobkit"
@@ -61,8 +61,6 @@ class Where(TypedDict, total=False):
 
 def default_targets(context_root: StrPath | None = None) -> list[str]:
     """BLOBKIT_STORE, or else those that exist of rkat's two default roots and `./.blobkit`."""
-    import platformdirs
-
     if (chosen := os.environ.get(STORE_VARIABLE)) and context_root is None:
         return [chosen]
     if context_root is not None and not os.path.isdir(context_root):
@@ -143,7 +141,7 @@ def open_store(location: Target, layout: str | None = None, *, endpoint_url: str
 
 def _store_and_repository(
     name: str, layout: str | None, endpoint_url: str | None
-) -> tuple[BlobStore, "Repository | None"]:
+) -> tuple[BlobStore, Repository | None]:
     """A backup repository stands for its store."""
     checked_endpoint(endpoint_url)
     try:

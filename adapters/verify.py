@@ -12,6 +12,8 @@ from blobkit.hashing.files import StrPath
 from blobkit.operations import verify as operation
 from blobkit.scan.checkpoint import Checkpoint
 from blobkit.scan.plan import Plan
+lazy from blobkit.adapters.cluster import dask_executor
+lazy from blobkit.adapters.formats.checkpoint import FolderCheckpoint
 
 
 @file_faults()
@@ -30,12 +32,8 @@ def verify(
     """
     found, plan = open_some(targets, where), plan or Plan()
     if isinstance(checkpoint, str | os.PathLike):
-        from blobkit.adapters.formats.checkpoint import FolderCheckpoint
-
         checkpoint = FolderCheckpoint(checkpoint)
     with ExitStack() as stack:
         if scheduler is not None:
-            from blobkit.adapters.cluster import dask_executor
-
             plan = replace(plan, executor=stack.enter_context(dask_executor(scheduler)))
         return operation.verify(found, plan, checkpoint, [ids] if isinstance(ids, str) else ids)

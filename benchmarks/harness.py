@@ -60,7 +60,7 @@ def beside_the_best(work: str, timings: Mapping[str, Timing], target: float | No
     return faster(work, timings["ours"], peer, timings[peer], target)
 
 
-def memory(work: str, command: "Command", cap: float | None = None) -> Row:
+def memory(work: str, command: Command, cap: float | None = None) -> Row:
     return Row(work, None, "peak memory", None, command.peak_mib(), cap, True, " MiB")
 
 
@@ -105,7 +105,7 @@ class Command:
         if status != self.status or self.says.encode() not in output:
             raise RuntimeError(f"{self} gave {status}: {output[-1000:]!r}")
 
-    def on_one_core(self) -> "Command":
+    def on_one_core(self) -> Command:
         return Command(("taskset", "-c", min(os.sched_getaffinity(0)), *self.arguments), self.says, self.status)
 
     def peak_mib(self) -> float:

@@ -25,7 +25,7 @@ class ArtifactName(msgspec.Struct, frozen=True):
     made: int
 
     @classmethod
-    def parse(cls, name: str) -> "ArtifactName | None":
+    def parse(cls, name: str) -> ArtifactName | None:
         """None for any name that rkat would not prune."""
         for kind, (marker, suffix) in _NAMES.items():
             original, _, rest = name.rpartition(marker)

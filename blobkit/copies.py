@@ -60,7 +60,7 @@ class Place:
             return f"{file}: {self.table}[{', '.join(str(value) for _, value in self.row)}]"
         return f"{file}:{self.line}" if self.line else file
 
-    def inside(self, member: str) -> "Place":
+    def inside(self, member: str) -> Place:
         return replace(self, members=(*self.members, member))
 
 

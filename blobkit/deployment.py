@@ -10,7 +10,7 @@ from blobkit.sessions.source import SessionSource
 from blobkit.sessions.writer import SessionWriter
 from blobkit.store.base import BlobStore
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # A dataclass would load a lazy import.
     from blobkit.snapshots.repository import Repository
 
 
@@ -37,11 +37,11 @@ class Deployment:
     home: Home | None = None
     runtime_store: BlobStore | None = None
     """The store that the runtime reads, if `store` is another one, such as a backup."""
-    repository: "Repository | None" = None
+    repository: Repository | None = None
     """The snapshots that refer to its blobs, if it is a backup repository."""
 
     @classmethod
-    def of(cls, target: "Deployment | BlobStore") -> "Deployment":
+    def of(cls, target: Deployment | BlobStore) -> Deployment:
         return target if isinstance(target, Deployment) else cls(target.location, DeploymentKind.STORE, target)
 
     def __repr__(self) -> str:

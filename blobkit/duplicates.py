@@ -54,18 +54,18 @@ class _Candidate:
     sessions: frozenset[str] | None
 
     @classmethod
-    def of(cls, deployment: Deployment) -> "_Candidate":
+    def of(cls, deployment: Deployment) -> _Candidate:
         found = list(deployment.sessions.ids()) if deployment.sessions else []
         ids = frozenset(each for each in found if isinstance(each, str))
         return cls(deployment, ids if len(ids) == len(found) else None)
 
-    def may_share_with(self, other: "_Candidate") -> bool:
+    def may_share_with(self, other: _Candidate) -> bool:
         """Without a session on either side, nothing tells them apart."""
         if self.sessions is None or other.sessions is None or not (self.sessions or other.sessions):
             return True
         return not self.sessions.isdisjoint(other.sessions)
 
-    def is_searched_with(self, other: "_Candidate") -> bool:
+    def is_searched_with(self, other: _Candidate) -> bool:
         """A runtime looks in its project's folder of realms and in its user's."""
         roots = {each.deployment.home.default_root for each in (self, other) if each.deployment.home}
         return len(roots) == 2 and None not in roots

@@ -37,7 +37,7 @@ class WrongType(BadInput, TypeError):
     """An argument of a type that the call does not take."""
 
     @classmethod
-    def of(cls, value: object, what: str, expected: str) -> "WrongType":
+    def of(cls, value: object, what: str, expected: str) -> WrongType:
         return cls(f"{what} is {expected}, not {type(value).__name__}")
 
 
@@ -207,7 +207,7 @@ def file_faults() -> Iterator[None]:
     """Raise the block's OSErrors as BlobkitErrors that are OSErrors too. It also decorates a function."""
     try:
         yield
-    except (BlobkitError, BrokenPipeError):
+    except BlobkitError, BrokenPipeError:
         raise
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
         raise NoSuchFile(describe(error)) from error

@@ -4,10 +4,11 @@ import time
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any
+lazy import json
 
 import msgspec
 
-from blobkit import __version__
+from blobkit.version import __version__
 
 NOT_JSON = {"json": False}
 """The metadata of a field that only the text and the exit status use."""
@@ -18,7 +19,7 @@ class Mode(StrEnum):
     APPLY = "apply"
 
     @classmethod
-    def of(cls, apply: bool) -> "Mode":
+    def of(cls, apply: bool) -> Mode:
         return cls.APPLY if apply else cls.DRY_RUN
 
 
@@ -39,8 +40,6 @@ class Report:
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints, as plain values."""
-        import json
-
         return dict(json.loads(json.dumps(as_plain(self.json_fields()))))
 
 

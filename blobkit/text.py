@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import IO
 
+lazy from webencodings import iter_decode
+
 from blobkit.errors import BadInput
 
 
@@ -12,8 +14,6 @@ def whole_lines(file: IO[bytes], name: str, line_limit: int, size: int, *, error
 
     Raises BadInput for a line of more than `line_limit` characters.
     """
-    from webencodings import iter_decode
-
     texts, _ = iter_decode(iter(partial(file.read, min(size, line_limit)), b""), "utf-8", errors)
     unfinished: list[str] = []
     length, number = 0, 1

@@ -8,7 +8,6 @@ from mmap import mmap
 from os import getpid
 from threading import Lock
 from time import monotonic
-from typing import TypeVar
 
 from blobkit.errors import BlobStoreError, Corrupt, HalfStored, NotFound, ReadFailed, StorageFailed
 from blobkit.hashing.digests import ALL_RECIPES
@@ -24,8 +23,7 @@ from blobkit.store.base import BlobStore
 from blobkit.store.values import Slice
 from blobkit.store.writer import Unsynced, Writer, Written
 
-_Result = TypeVar("_Result")
-_Done = tuple[_Result, Unsynced, StorageFailed | None]
+type _Done[Result] = tuple[Result, Unsynced, StorageFailed | None]
 _SYNC_EVERY, _SYNC_SECONDS = 1024, 2
 """A kill may lose the work of this many blobs, or seconds."""
 _BATCH = 32
@@ -46,11 +44,11 @@ class Transfer:
         """How many ids were of text, and how many of bytes."""
 
     @contextmanager
-    def scan(self, source: BlobStore, job: Job[_Result], plan: Plan) -> Iterator[Iterator[Part[_Result]]]:
+    def scan[Result](self, source: BlobStore, job: Job[Result], plan: Plan) -> Iterator[Iterator[Part[Result]]]:
         """The parts of a scan whose job writes. It may run in another process, and never outlives the block."""
         parent = getpid()
 
-        def run(store: BlobStore, digests: list[str]) -> _Done[_Result]:
+        def run(store: BlobStore, digests: list[str]) -> _Done[Result]:
             return job(store, digests), [] if getpid() == parent else self.writer.hand_over(), self.fault
 
         with closing(scan(source, run, replace(plan, destination=self.destination))) as parts:
@@ -60,7 +58,9 @@ class Transfer:
                 self._stopped[0] = True
                 raise
 
-    def run(self, job: Callable[[list[str]], _Result], digests: list[str], sizes: Collection[int]) -> list[_Result]:
+    def run[Result](
+        self, job: Callable[[list[str]], Result], digests: list[str], sizes: Collection[int]
+    ) -> list[Result]:
         """What a job that writes gives for each batch of some blobs that are in no one store. `sizes` are theirs."""
         workers = max(WRITING_THREADS, self.destination.concurrency)
         step = min(_BATCH, len(digests) // workers + 1)
@@ -74,9 +74,9 @@ class Transfer:
         self.writer.sync()
         return results
 
-    def _synced(self, parts: Iterable[Part[_Done[_Result]]]) -> Iterator[Part[_Result]]:
+    def _synced[Result](self, parts: Iterable[Part[_Done[Result]]]) -> Iterator[Part[Result]]:
         """A part is given only once its blobs are durable."""
-        waiting: list[Part[_Result]] = []
+        waiting: list[Part[Result]] = []
         count, due = 0, monotonic() + _SYNC_SECONDS
         for part in parts:
             result, puts, fault = part.result
@@ -134,7 +134,7 @@ class Transfer:
         with self._in_turn:
             return self.put(partial(_opened, piece), blob_id)
 
-    def each(self, digests: Iterable[str], put: Callable[[BlobId], _Result]) -> Iterator[_Result | Problem]:
+    def each[Result](self, digests: Iterable[str], put: Callable[[BlobId], Result]) -> Iterator[Result | Problem]:
         """What `put` gives for each blob, or why it failed. It ends early once the transfer has stopped."""
         for blob_id in map(BlobId.of, digests):
             if self.is_stopped:

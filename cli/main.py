@@ -5,20 +5,21 @@ import os
 import sys
 from importlib import import_module
 from typing import Any
+lazy from pkgutil import iter_modules
 
 import click
 
 from blobkit.cli import commands
 from blobkit.cli.render.output import Exit, complain
 from blobkit.errors import BadInput, BlobkitError, Incomplete, InvalidId, describe
+lazy from blobkit.hashing.streams import fastest_engine
+lazy from blobkit.version import __version__
 
 _BAD_USAGE = (BadInput, InvalidId, FileNotFoundError, IsADirectoryError, NotADirectoryError)
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        from pkgutil import iter_modules
-
         return sorted(module.name for module in iter_modules(commands.__path__))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
@@ -58,9 +59,6 @@ def _drop_output() -> None:
 
 def _show_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     if wanted and not ctx.resilient_parsing:
-        from blobkit import __version__
-        from blobkit.hashing.streams import fastest_engine
-
         click.echo(f"blobkit {__version__}, hashing with {fastest_engine().name}")
         ctx.exit()
 

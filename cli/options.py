@@ -4,16 +4,14 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import click
 
 from blobkit.cli.render.output import complain, progress
-
-if TYPE_CHECKING:
-    from blobkit.adapters.targets import Where
-    from blobkit.deployment import Targets
-    from blobkit.scan.plan import Plan
+lazy from blobkit.adapters.targets import Where, open_deployments
+lazy from blobkit.deployment import Targets
+lazy from blobkit.scan.plan import Plan
 
 Command = Callable[..., Any]
 
@@ -78,10 +76,8 @@ def targets(command: Command) -> Command:
     return gathering
 
 
-def opened(targets: list[str], where: "Where") -> "Targets":
+def opened(targets: list[str], where: Where) -> Targets:
     """The deployments under the targets. Each target that names none is an error, and is printed."""
-    from blobkit.adapters.targets import open_deployments
-
     found = open_deployments(targets, **where)
     for error in found.errors + found.unsearched:
         complain(error)
@@ -89,9 +85,7 @@ def opened(targets: list[str], where: "Where") -> "Targets":
 
 
 @contextmanager
-def plan(label: str, workers: int | None = None) -> Iterator["Plan"]:
+def plan(label: str, workers: int | None = None) -> Iterator[Plan]:
     """A plan that shows its progress on a terminal."""
-    from blobkit.scan.plan import Plan
-
     with progress(label) as show:
         yield Plan(workers=workers, progress=show)

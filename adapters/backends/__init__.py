@@ -3,12 +3,15 @@
 import re
 from collections.abc import Callable
 from typing import Any
+lazy from importlib.metadata import entry_points
 
 from blobkit.errors import BadTarget
 from blobkit.hashing.files import StrPath
 from blobkit.store.backend import Backend
 from blobkit.store.base import BlobStore
 from blobkit.store.layouts import layout_store
+lazy from blobkit.adapters.backends.memory import MemoryBackend
+lazy from blobkit.adapters.backends.s3 import S3Backend
 
 BACKENDS, STORES = "blobkit.backends", "blobkit.stores"
 """Entry point groups. Under a scheme, each has a function that takes the URL and gives a Backend, or a BlobStore."""
@@ -32,12 +35,8 @@ def open_backend(url: str, endpoint_url: str | None) -> Backend | None:
     """None if no backend is installed for the URL's scheme."""
     scheme = url_scheme(url) or ""
     if scheme == "memory":
-        from blobkit.adapters.backends.memory import MemoryBackend
-
         return MemoryBackend()
     if scheme == "s3":
-        from blobkit.adapters.backends.s3 import S3Backend
-
         return S3Backend.from_url(url, endpoint_url)
     opener: Callable[[str], Backend] | None = _registered(BACKENDS, scheme)
     return opener(url) if opener else None
@@ -56,6 +55,4 @@ def open_url(url: str, layout: str | None, endpoint_url: str | None) -> BlobStor
 
 
 def _registered(group: str, scheme: str) -> Any:
-    from importlib.metadata import entry_points
-
     return next((entry.load() for entry in entry_points(group=group, name=scheme)), None)

@@ -7,6 +7,7 @@ partial object, and a name never outlives its contents in a power cut.
 import errno
 import fcntl
 import os
+import resource
 import stat
 import sys
 from collections import defaultdict
@@ -40,6 +41,8 @@ from blobkit.store.backend import (
     Usage,
     copy_into,
 )
+lazy from blobkit.adapters.backends.batched import BatchedBackend
+lazy from blobkit.adapters.scratch import scratch_in
 
 _READ = os.O_RDONLY | os.O_NONBLOCK  # Opening a FIFO must not wait for a writer.
 _LISTED_AT_ONCE = 200_000
@@ -77,7 +80,7 @@ class Temporary:
         self._file = open(self.path, "x+b", 64 << 10, opener=_open_private)  # noqa: SIM115
         self.write = self._file.write
 
-    def __enter__(self) -> "Temporary":
+    def __enter__(self) -> Temporary:
         return self
 
     def take(self, original: _Reader) -> bool:
@@ -213,13 +216,10 @@ class LocalBackend(Backend):
             return Ends(file.size, file.read(HEAD), last)
 
     def is_cold(self, key: str) -> bool:
+        blocks_read = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
         with suppress(OSError), opened(f"{self.location}/{key}", _READ) as descriptor:
-            try:
-                if sys.platform == "linux":
-                    os.preadv(descriptor, [bytearray(1)], os.fstat(descriptor).st_size // 2, os.RWF_NOWAIT)
-            except BlockingIOError:
-                return True
-        return False
+            os.pread(descriptor, 1, os.fstat(descriptor).st_size // 2)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_inblock > blocks_read
 
     def prefetch(self, key: str) -> None:
         with suppress(OSError):
@@ -257,9 +257,6 @@ class LocalBackend(Backend):
 
     @contextmanager
     def batched(self) -> Iterator[Backend]:
-        from blobkit.adapters.backends.batched import BatchedBackend
-        from blobkit.adapters.scratch import scratch_in
-
         self._prepare()
         with scratch_in(self.location) as waiting:
             yield BatchedBackend(self, str(waiting))
@@ -313,7 +310,7 @@ class LocalBackend(Backend):
                 copy_into(self, self.open(key), copy)  # Unlike a rename, it leaves the original readable.
             except FileNotFoundError:
                 return
-            except (NotAFile, PermissionError):
+            except NotAFile, PermissionError:
                 os.rename(old, new)
         sync_folder(os.path.dirname(new))
 

@@ -14,7 +14,7 @@ class _Reader(io.BytesIO):
 
 
 class _Staged(io.BytesIO):
-    def __init__(self, backend: "MemoryBackend") -> None:
+    def __init__(self, backend: MemoryBackend) -> None:
         self._backend = backend
 
     def commit(self, key: str) -> None:

@@ -34,7 +34,7 @@ class Budget:
     left: int
 
     @classmethod
-    def for_size(cls, size: int) -> "Budget":
+    def for_size(cls, size: int) -> Budget:
         return cls(size * RATIO_LIMIT + ALLOWANCE)
 
     def spend(self, size: int) -> None:

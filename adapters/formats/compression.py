@@ -3,6 +3,8 @@
 import io
 from typing import IO, Any
 
+lazy from xopen import xopen
+
 from blobkit.errors import describe
 
 _BUFFER = 64 << 10
@@ -27,8 +29,6 @@ class Decompressed(io.RawIOBase):
     """A stream's plain bytes, up to any damage. Then it ends, and `fault` says why. The stream stays open."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        from xopen import xopen
-
         source = io.BufferedReader(_Nameless(file), _BUFFER)
         self._plain: Any = xopen(source, "rb", threads=0)
         self.is_compressed = self._plain is not source

@@ -146,7 +146,7 @@ def _in_json(file: File, named: str | None) -> Iterator[Find]:
 def _parsed(text: bytes) -> object:
     try:
         return parse(text.removeprefix(codecs.BOM_UTF8))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

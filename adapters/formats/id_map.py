@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
-from typing import IO, TYPE_CHECKING
+from typing import IO
+
+lazy import pyarrow as arrow
+lazy from pyarrow import csv, parquet
 
 from blobkit.errors import BadInput
 from blobkit.hashing.files import StrPath
-
-if TYPE_CHECKING:
-    from blobkit.operations.migrate import TargetMigration
+lazy from blobkit.operations.migrate import TargetMigration
 
 VERSION = 1
 _FORMATS = ("parquet", "csv")
@@ -22,11 +23,8 @@ def map_format(path: StrPath) -> str:
     return suffix
 
 
-def write_id_map(reports: Iterable["TargetMigration"], file: IO[bytes], file_format: str) -> None:
+def write_id_map(reports: Iterable[TargetMigration], file: IO[bytes], file_format: str) -> None:
     """A CSV file has no metadata, so the version is a column in both formats."""
-    import pyarrow as arrow
-    from pyarrow import csv, parquet
-
     rows = [(report.target, twin) for report in reports for twin in report.twins]
     texts = {"old_id": "old", "new_id": "new", "recipe": "recipe", "media_type": "media_type"}
     columns = {name: arrow.array([str(getattr(twin, of)) for _, twin in rows], "string") for name, of in texts.items()}
@@ -38,9 +36,6 @@ def write_id_map(reports: Iterable["TargetMigration"], file: IO[bytes], file_for
 
 def parquet_rows(data: bytes) -> Iterator[Mapping[str, object]]:
     """The rows of an id map that is a Parquet file. Raises BadInput for any other."""
-    import pyarrow as arrow
-    from pyarrow import parquet
-
     try:
         file = parquet.ParquetFile(arrow.BufferReader(data))
         if not {*ID_COLUMNS} <= {*file.schema_arrow.names}:

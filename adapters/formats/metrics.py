@@ -104,7 +104,7 @@ class Metrics:
                 self.set(name, value, deployment=part.target)
 
     @contextmanager
-    def written(self) -> Iterator["Metrics"]:
+    def written(self) -> Iterator[Metrics]:
         """The file is written when the block ends, however it does. An error of the block comes before the file's."""
         try:
             yield self

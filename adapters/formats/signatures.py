@@ -42,7 +42,7 @@ def _load(path: StrPath) -> Ed25519PrivateKey | Ed25519PublicKey:
         raise BadInput(f"{name} is encrypted: put its passphrase in {PASSPHRASE_VARIABLE}")
     try:
         key = load_pem_private_key(pem, passphrase) if b"PRIVATE KEY-" in pem else load_pem_public_key(pem)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
+    except ValueError, TypeError, UnsupportedAlgorithm:
         if passphrase:
             raise BadInput(f"{PASSPHRASE_VARIABLE} does not open {name}") from None
         raise BadInput(f"{name} is no PEM key in ASCII or UTF-8: {_MAKE_ONE}") from None

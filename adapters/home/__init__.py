@@ -12,6 +12,15 @@ from blobkit.copies import Find, Place
 from blobkit.home import DefaultRoot, Generation, RealmDigests
 from blobkit.ids import BlobId
 from blobkit.store.backend import Usage
+lazy from blobkit.adapters.formats.conversions import read_conversions, write_conversion
+lazy from blobkit.adapters.formats.image_files import files_under
+lazy from blobkit.adapters.home.artifacts import archive
+lazy from blobkit.adapters.home.contents import everything
+lazy from blobkit.adapters.home.digests import realm_digests
+lazy from blobkit.adapters.home.generations import generation
+lazy from blobkit.adapters.home.locks import locks_reveal_runtime, runtimes_excluded
+lazy from blobkit.adapters.home.scrubbing import compaction_size, scrub, why_fixed, with_remnants
+lazy from blobkit.adapters.home.space import classified_files
 
 
 @dataclass(frozen=True)
@@ -29,18 +38,12 @@ class DiskHome:
         return permissions_of(self.folder.path, *self.folder.session_databases())
 
     def exclusive(self, wait_seconds: float) -> AbstractContextManager[None]:
-        from blobkit.adapters.home.locks import runtimes_excluded
-
         return runtimes_excluded(self.folder, wait_seconds)
 
     def locks_reveal_runtime(self) -> bool:
-        from blobkit.adapters.home.locks import locks_reveal_runtime
-
         return locks_reveal_runtime(self.folder)
 
     def generation(self) -> Generation | None:
-        from blobkit.adapters.home.generations import generation
-
         return generation(self.folder)
 
     def keeps_sessions(self) -> bool:
@@ -49,56 +52,34 @@ class DiskHome:
         return not is_elsewhere and bool(self.folder.session_databases() or self.folder.session_documents())
 
     def everything(self, longest: int) -> Iterator[Content]:
-        from blobkit.adapters.home.everything import everything
-
         return everything(self.folder, longest)
 
     def files(self) -> Iterator[tuple[FileClass, Usage]]:
-        from blobkit.adapters.home.space import classified_files
-
         return classified_files(self.folder)
 
     def conversions(self) -> list[tuple[BlobId, BlobId]]:
-        from blobkit.adapters.formats.conversions import read_conversions
-
         return read_conversions(self.folder.path)
 
     def record_conversion(self, old: BlobId, new: BlobId) -> None:
-        from blobkit.adapters.formats.conversions import write_conversion
-
         write_conversion(self.folder.path, old, new)
 
     def why_fixed(self, place: Place) -> str | None:
-        from blobkit.adapters.home.scrubbing import why_fixed
-
         return why_fixed(self.folder, place)
 
     def compaction_size(self) -> int:
-        from blobkit.adapters.home.scrubbing import compaction_size
-
         return compaction_size(self.folder)
 
     def scrub(self, places: Sequence[Place], change: Callable[[bytes], bytes]) -> None:
-        from blobkit.adapters.home.scrubbing import scrub
-
         scrub(self.folder, places, change)
 
     def with_remnants(self, samples: Sequence[bytes]) -> list[str]:
-        from blobkit.adapters.home.scrubbing import with_remnants
-
         return with_remnants(self.folder, samples)
 
     def digests(self) -> RealmDigests:
-        from blobkit.adapters.home.digests import realm_digests
-
         return realm_digests(self.folder)
 
     def contents(self) -> Iterator[Find]:
-        from blobkit.adapters.formats.image_files import files_under
-
         return files_under(self.folder.path)
 
     def archive(self, purpose: str) -> tuple[str, list[str]]:
-        from blobkit.adapters.home.artifacts import archive
-
         return archive(self.folder.path, purpose)

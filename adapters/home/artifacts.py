@@ -8,12 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from blobkit import __version__
 from blobkit.adapters.disk import sync_folder, walk
 from blobkit.adapters.home.layout import REALM_MANIFEST
 from blobkit.artifacts import backup_name
 from blobkit.errors import describe
 from blobkit.hashing.files import StrPath
+from blobkit.version import __version__
 
 _MOST_LINKS = 40
 _WRITE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH

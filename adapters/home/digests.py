@@ -83,7 +83,7 @@ def _add(found: RealmDigests, path: Path, *, wal: bool = False, only: str = "") 
         found.errors.append(describe(error))
 
 
-def _hash(path: Path, hasher: "hashlib._Hash") -> None:
+def _hash(path: Path, hasher: hashlib._Hash) -> None:
     if not stat.S_ISREG(path.lstat().st_mode):
         raise OSError(f"{path} is {'a link' if os.path.islink(path) else 'no regular file'}, so it is not compared")
     with open(path, "rb", buffering=0) as file:

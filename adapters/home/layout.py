@@ -230,7 +230,7 @@ def read_object(path: Path) -> dict[str, Any]:
 def read_leniently(path: Path) -> dict[str, Any]:
     try:
         return read_object(path)
-    except (OSError, ValueError, RecursionError):
+    except OSError, ValueError, RecursionError:
         return {}
 
 

@@ -65,5 +65,5 @@ def _require_closed(paths: list[Path]) -> None:
         with suppress(FileNotFoundError), opened(f"{path.resolve()}-shm", os.O_RDWR | os.O_NONBLOCK) as descriptor:
             try:
                 fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, _OPEN_CONNECTION_BYTE)
-            except (BlockingIOError, PermissionError):
+            except BlockingIOError, PermissionError:
                 raise Refused(f"another process, such as a running gateway, has {path} open: stop it first") from None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from blobkit.adapters.disk import is_file, replacing, status_of, sync_folder, walk
 from blobkit.adapters.formats.file_contents import HEAD, is_database_file
-from blobkit.adapters.home.everything import beside
+from blobkit.adapters.home.contents import beside
 from blobkit.adapters.home.layout import BACKUPS, BLOBS, GARBAGE, HomeFolder
 from blobkit.adapters.sessions.database import quoted, refusing_faults, writing
 from blobkit.artifacts import looks_set_aside

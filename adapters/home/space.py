@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from blobkit.adapters.disk import usage_of, walk
-from blobkit.adapters.home.everything import beside
+from blobkit.adapters.home.contents import beside
 from blobkit.adapters.home.layout import BACKUPS, BLOBS, GARBAGE, SQLITE_SIBLINGS, HomeFolder
 from blobkit.artifacts import ArtifactKind, is_artifact, looks_set_aside
 from blobkit.contents import FileClass

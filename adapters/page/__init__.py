@@ -25,6 +25,7 @@ from blobkit.operations.doctor.report import DoctorReport, Finding, Forkable, Se
 from blobkit.operations.doctor.tasks import tasks
 from blobkit.operations.space.du import du
 from blobkit.scan.plan import Plan
+lazy from blobkit.adapters.formats.pictures import thumbnail
 
 PAGE_LIMIT = 19_500_000
 _PREVIEWS_LIMIT, _SESSIONS_LIMIT = 5_000_000, 2_000_000
@@ -64,8 +65,6 @@ def write_page(output: Output, report: DoctorReport, targets: Targets, plan: Pla
 def _shrinker() -> Callable[[bytes], bytes] | None:
     if not find_spec("PIL"):
         return None
-    from blobkit.adapters.formats.pictures import thumbnail
-
     return thumbnail
 
 

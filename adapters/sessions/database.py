@@ -7,7 +7,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
+lazy import shutil
+lazy import tempfile
 
 from blobkit.adapters.disk import status_of
 from blobkit.adapters.home.layout import SQLITE_SIBLINGS
@@ -15,8 +17,6 @@ from blobkit.artifacts import is_artifact
 from blobkit.errors import BadInput, Refused, describe
 from blobkit.sessions.source import ReadFault, Unread
 from blobkit.sessions.walker import MARKS
-
-_Item = TypeVar("_Item")
 
 BUSY_SECONDS = 10
 _JOURNAL_MODE = slice(18, 20)  # Of the file's header.
@@ -115,9 +115,6 @@ def _may_add_files(database: Path) -> bool:
 
 @contextmanager
 def _private_copy(database: Path) -> Iterator[Path]:
-    import shutil
-    import tempfile
-
     connect(database, "immutable=1&mode=ro").close()  # It refuses what must not be copied either.
     with tempfile.TemporaryDirectory(prefix="blobkit-") as folder:
         for suffix in ("", "-wal"):
@@ -125,9 +122,9 @@ def _private_copy(database: Path) -> Iterator[Path]:
         yield Path(folder, "copy")
 
 
-def from_database(
-    path: Path, read: Callable[[sqlite3.Connection], Iterable[_Item | Unread]], *, is_live: bool = True
-) -> Generator[_Item | Unread, None, bool]:
+def from_database[Item](
+    path: Path, read: Callable[[sqlite3.Connection], Iterable[Item | Unread]], *, is_live: bool = True
+) -> Generator[Item | Unread, None, bool]:
     """What `read` finds, and whether it got to the end. Faults come last, once the view is known to have held."""
     faults: list[Unread] = []
     try:
@@ -257,9 +254,9 @@ def unread(path: Path, error: BaseException, session_id: str | None = None, plac
     return Unread(str(path), f"{place}: {detail}" if place else detail, session_id, fault)
 
 
-def guarded(
-    items: Iterable[_Item], path: Path, session_id: str | None = None, place: str = ""
-) -> Iterator[_Item | Unread]:
+def guarded[Item](
+    items: Iterable[Item], path: Path, session_id: str | None = None, place: str = ""
+) -> Iterator[Item | Unread]:
     """The items, and then any fault as a report. A file that was deleted since it was listed is no fault."""
     try:
         yield from items

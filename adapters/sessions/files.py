@@ -15,7 +15,6 @@ from blobkit.sessions.members import member_of
 from blobkit.sessions.rewrite.document import cure_document
 from blobkit.sessions.source import (
     ALL_IDS,
-    Found,
     IdRange,
     ReadFault,
     Reference,
@@ -62,7 +61,9 @@ class SessionFiles(SessionSource):
     def __init__(self, folder: Path, paths: Sequence[Path]) -> None:
         self.location, self._folder, self._paths = str(folder), folder, paths
 
-    def each(self, job: Callable[[SessionRecord], Iterable[Found]], ids: IdRange = ALL_IDS) -> Iterator[Found | Unread]:
+    def each[Found](
+        self, job: Callable[[SessionRecord], Iterable[Found]], ids: IdRange = ALL_IDS
+    ) -> Iterator[Found | Unread]:
         for document in map(_Document, self._paths):
             if ids == ALL_IDS or ids.start <= document.session_id < ids.stop:
                 try:

@@ -16,7 +16,6 @@ from blobkit.adapters.sessions.ledger import SESSION_DOMAINS, ledger, too_new
 from blobkit.adapters.sessions.second_copy import SecondCopies
 from blobkit.adapters.sessions.soundness import lost_authority
 from blobkit.sessions.source import (
-    Found,
     IdRange,
     ReadFault,
     Reference,
@@ -27,7 +26,7 @@ from blobkit.sessions.source import (
     Unread,
 )
 
-Job = Callable[[SessionRecord], Iterable[Found]]
+type Job[Found] = Callable[[SessionRecord], Iterable[Found]]
 _KNOWN_TABLES = {table.name for table in FORMS} | {"continuity_records", "runtime_states", "meerkat_schema"}
 
 
@@ -49,7 +48,7 @@ class _Record:
     def references(self) -> Iterator[Reference | Unread]:
         try:
             yield from self.stored.references()
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             self.load()  # It names the fault best, and in the words that `documents` uses.
             raise
         if self.copies and self.copies.are_kept_of(self.stored):
@@ -79,12 +78,12 @@ def _typed(references: Iterable[Reference]) -> Iterator[Reference]:
     return (each for each in references if each.kind is not ReferenceKind.TOOL_ARGUMENT)
 
 
-def each(home: HomeFolder, job: Job[Found], ids: IdRange) -> Iterator[Found | Unread]:
+def each[Found](home: HomeFolder, job: Job[Found], ids: IdRange) -> Iterator[Found | Unread]:
     """Where a database is lost or fails, the copies behind it never stand in for it."""
     yield from guarded(_each(home, job, ids), home.path / SESSION_FILES)
 
 
-def _each(home: HomeFolder, job: Job[Found], ids: IdRange) -> Iterator[Found | Unread]:
+def _each[Found](home: HomeFolder, job: Job[Found], ids: IdRange) -> Iterator[Found | Unread]:
     if lost := lost_authority(home):
         yield lost
         return
@@ -99,7 +98,7 @@ def _each(home: HomeFolder, job: Job[Found], ids: IdRange) -> Iterator[Found | U
             yield from guarded(_run(job, _Record(SessionFile(path.stem, path))), path, path.stem)
 
 
-def in_database(
+def in_database[Found](
     path: Path, job: Job[Found], ids: IdRange, seen: set[str], copies: SecondCopies | None = None
 ) -> Generator[Found | Unread, None, bool]:
     """What a job gives for the sessions of one database, and whether other files may hold more."""
@@ -117,7 +116,7 @@ def in_database(
     return is_read and not is_only_copy
 
 
-def _run(job: Job[Found], record: _Record) -> Iterator[Found]:
+def _run[Found](job: Job[Found], record: _Record) -> Iterator[Found]:
     yield from job(record)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
-from typing import TypeVar
 
 from blobkit.adapters.home.layout import HomeFolder
 from blobkit.adapters.sessions.database import FAULTS, may_be_shared_out, reading
@@ -12,7 +11,6 @@ from blobkit.scan.forking import forked
 from blobkit.scan.pools import usable_cpus
 from blobkit.sessions.source import ALL_IDS, IdRange
 
-_Item = TypeVar("_Item")
 _WORTH_WORKERS = 24 << 20
 _RANGES_FOR_A_WORKER = 12
 
@@ -25,7 +23,7 @@ def workers_for(home: HomeFolder, wanted: int | None) -> int:
     return 1
 
 
-def cut(items: Sequence[_Item], workers: int) -> list[Sequence[_Item]]:
+def cut[Item](items: Sequence[Item], workers: int) -> list[Sequence[Item]]:
     size = len(items) // (_RANGES_FOR_A_WORKER * workers) + 1
     return [items[start : start + size] for start in range(0, len(items), size)]
 
@@ -40,10 +38,10 @@ def id_ranges(home: HomeFolder, workers: int) -> list[IdRange]:
     return [IdRange(*ends) for ends in pairwise([ALL_IDS.start, *starts, ALL_IDS.stop])]
 
 
-def in_turn(tasks: Sequence[Callable[[], Iterable[_Item]]], workers: int) -> Iterator[_Item]:
+def in_turn[Item](tasks: Sequence[Callable[[], Iterable[Item]]], workers: int) -> Iterator[Item]:
     """All that the tasks give, in order."""
 
-    def run(number: int) -> list[_Item]:
+    def run(number: int) -> list[Item]:
         return list(tasks[number]())
 
     with forked(workers, run) as processes:

@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import TypeVar
 
 from blobkit.adapters.home.layout import HomeFolder, home_if_readable
 from blobkit.adapters.sessions import sharing
@@ -34,8 +33,7 @@ from blobkit.sessions.writer import Blocked, Cure, Resolve, RewriteResult, Sessi
 from blobkit.transcript.document import Document
 
 _WORTH_WORKERS = 200
-_Result = TypeVar("_Result")
-_Step = Callable[[SessionTables, SessionPlace, bool], _Result]
+type _Step[Result] = Callable[[SessionTables, SessionPlace, bool], Result]
 """Takes a database, a session and whether to write. What it gives is true if there is something to write."""
 
 
@@ -245,9 +243,9 @@ def is_logged(home: HomeFolder, session_id: str, text: str) -> bool:
     return False
 
 
-def _each(
-    path: Path, places: list[SessionPlace], step: _Step[_Result], *, apply: bool
-) -> Iterator[tuple[SessionPlace, _Result | Blocked]]:
+def _each[Result](
+    path: Path, places: list[SessionPlace], step: _Step[Result], *, apply: bool
+) -> Iterator[tuple[SessionPlace, Result | Blocked]]:
     """The database is opened for writing only once there is something to write, as closing it folds its WAL in."""
     with refusing_faults(path):
         with reading(path) as db:
@@ -268,7 +266,9 @@ def _each(
                 yield place, outcome
 
 
-def _attempt(step: _Step[_Result], tables: SessionTables, place: SessionPlace, *, write: bool) -> _Result | Blocked:
+def _attempt[Result](
+    step: _Step[Result], tables: SessionTables, place: SessionPlace, *, write: bool
+) -> Result | Blocked:
     """A fault of one session blocks that session. A fault of the storage is raised."""
     try:
         with well_formed("the session"):

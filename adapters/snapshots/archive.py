@@ -5,7 +5,6 @@ import os
 import pwd
 import shutil
 import stat
-import sys
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -29,12 +28,11 @@ _STORE = f"{DEPLOYMENT}/{BLOBS}"
 
 
 def _zstd() -> Any:
-    from importlib import import_module
-
     try:
-        return import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+        from compression import zstd
     except ImportError as error:
         raise Refused(f"this Python has no zstd, which snapshots need: {error}") from None
+    return zstd
 
 
 def pack(cut: Cut, archive: Path) -> int:

@@ -62,7 +62,7 @@ class Listing:
     left_out: dict[str, str] = field(default_factory=dict)
     unread: dict[str, str] = field(default_factory=dict)
 
-    def renewed(self, names: Collection[str]) -> "Listing":
+    def renewed(self, names: Collection[str]) -> Listing:
         """The same, after a new look at only these files."""
         entries = dict(self.entries)
         for name in entries.keys() & names:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+lazy import pyrage
+
 from blobkit.errors import BadInput, FileFailed
 from blobkit.hashing.files import StrPath
 
@@ -21,11 +23,9 @@ def checked_recipients(texts: Sequence[str]) -> list[str]:
 
 
 def _recipient(key: str) -> Any:
-    import pyrage
-
     try:
         return (pyrage.ssh if key.startswith("ssh-") else pyrage.x25519).Recipient.from_str(key)
-    except (pyrage.RecipientError, UnicodeError):
+    except pyrage.RecipientError, UnicodeError:
         raise BadInput(
             "--encrypt-to takes a public key: age1…, as `age-keygen -y KEY_FILE` prints it, or ssh-ed25519 or ssh-rsa"
         ) from None
@@ -33,8 +33,6 @@ def _recipient(key: str) -> Any:
 
 def read_identities(path: StrPath) -> list[Any]:
     """The secret keys in a file of age-keygen's, or an SSH key without a passphrase. It may be a pipe."""
-    import pyrage
-
     with open(path, "rb") as file:
         data = file.read(_IDENTITY_LIMIT).removeprefix(b"\xef\xbb\xbf").strip()
     try:
@@ -43,14 +41,12 @@ def read_identities(path: StrPath) -> list[Any]:
         lines = [line.strip() for line in data.decode().splitlines()]
         if found := [pyrage.x25519.Identity.from_str(line) for line in lines if line and not line.startswith("#")]:
             return found
-    except (pyrage.IdentityError, UnicodeError):
+    except pyrage.IdentityError, UnicodeError:
         pass
     raise BadInput(f"{os.fspath(path)} holds no secret key of age's, and no SSH key without a passphrase")
 
 
 def encrypt(plain: Path, encrypted: Path, recipients: Sequence[str]) -> None:
-    import pyrage
-
     try:
         with open(plain, "rb") as reader, open(encrypted, "xb") as writer:
             pyrage.encrypt_io(reader, writer, list(map(_recipient, recipients)))
@@ -66,8 +62,6 @@ def encrypt(plain: Path, encrypted: Path, recipients: Sequence[str]) -> None:
 
 def decrypt(encrypted: Path, plain: Path, identities: Sequence[Any], recipients: Sequence[str]) -> None:
     """For a file whose digest is proven. A last write that fails shows as a cut-off zstd frame."""
-    import pyrage
-
     with open(encrypted, "rb") as reader, open(plain, "xb") as writer:
         try:
             pyrage.decrypt_io(reader, writer, list(identities))

@@ -16,6 +16,7 @@ import random
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import pairwise
 from unittest import SkipTest, TestCase
 
 from blobkit.errors import Corrupt, InvalidId, NotFound, ReadLimitExceeded, WriteFailed, WriteLimitExceeded
@@ -161,7 +162,7 @@ class BlobStoreConformance:
 
     def test_a_stream_may_be_cut_anywhere(self, store: BlobStore) -> None:
         data, cuts = _image(2, _LARGE), [0, 1, 1, 5, 70_000, 500_001, _LARGE]
-        blob_id = store.put(Payload(_PNG, False, map(data.__getitem__, map(slice, cuts, cuts[1:])))).blob_id
+        blob_id = store.put(Payload(_PNG, False, (data[start:stop] for start, stop in pairwise(cuts)))).blob_id
         assert blob_id == _content_id(data)
         assert store.get_into(blob_id, file := io.BytesIO()) == BlobInfo(blob_id, _PNG, _LARGE)
         with store.open(blob_id) as opened:

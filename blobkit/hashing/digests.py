@@ -4,8 +4,9 @@ import hashlib
 from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 from weakref import WeakSet
+lazy from concurrent.futures import Future, ThreadPoolExecutor
 
 from blobkit.errors import InvalidBase64
 from blobkit.hashing import codec
@@ -13,9 +14,6 @@ from blobkit.hashing.media import is_image
 from blobkit.hashing.payload import Payload
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
 
 ALL_RECIPES = tuple(Recipe)
 _THREAD_AFTER = 2 << 20  # Below this, a second thread costs more than it saves.
@@ -53,7 +51,7 @@ class _TextHashes:
     Not so while other streams are being hashed: their threads already keep the cores busy.
     """
 
-    _unfinished: ClassVar["WeakSet[_TextHashes]"] = WeakSet()
+    _unfinished: ClassVar[WeakSet[_TextHashes]] = WeakSet()
 
     def __init__(self, preambles: Collection[bytes]) -> None:
         self._hashers = {preamble: hashlib.sha256(preamble) for preamble in preambles}
@@ -69,8 +67,6 @@ class _TextHashes:
             self._hash([text])
             return
         if self._thread is None:
-            from concurrent.futures import ThreadPoolExecutor
-
             self._thread = ThreadPoolExecutor(1)
         self._waiting.append(text)
         if len(self._waiting) == _CHUNKS_IN_A_TASK:

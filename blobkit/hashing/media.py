@@ -3,10 +3,8 @@
 import re
 import string
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from pure_magic_rs import MagicDb
+lazy from pure_magic_rs import MagicDb
 
 UNKNOWN = "application/octet-stream"
 FORKABLE_SIGNATURES = {"image/png": b"\x89PNG\r\n\x1a\n", "image/jpeg": b"\xff\xd8\xff"}
@@ -41,7 +39,5 @@ def sniff_media_type(head: bytes) -> str:
 
 
 @cache
-def _magic() -> "MagicDb":
-    from pure_magic_rs import MagicDb
-
+def _magic() -> MagicDb:
     return MagicDb()

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from blobkit.hashing import codec
 from blobkit.hashing.payload import CHUNK
@@ -14,14 +14,13 @@ class Stream(Protocol):
         """The next bytes, into a buffer of at least ROOM bytes. It gives none only at the end, and never raises."""
 
 
-AnyStream = TypeVar("AnyStream", bound=Stream)
 ROOM = 8192
 
 
 class Engine(Protocol):
     name: str
 
-    def hash_all(self, streams: Iterable[AnyStream], /) -> Iterator[tuple[AnyStream, str]]:
+    def hash_all[AnyStream: Stream](self, streams: Iterable[AnyStream], /) -> Iterator[tuple[AnyStream, str]]:
         """Each stream with its SHA-256 in hex, as it ends. A stream is taken only when there is room for it."""
 
     def hash_each(self, messages: Sequence[bytes], /) -> list[str]:
@@ -37,7 +36,7 @@ class OpenSSL:
     name = "OpenSSL"
     is_digits = staticmethod(codec.is_digits)
 
-    def hash_all(self, streams: Iterable[AnyStream]) -> Iterator[tuple[AnyStream, str]]:
+    def hash_all[AnyStream: Stream](self, streams: Iterable[AnyStream]) -> Iterator[tuple[AnyStream, str]]:
         buffer = None
         for stream in streams:
             hasher, buffer = hashlib.sha256(), buffer or memoryview(bytearray(CHUNK))
@@ -56,5 +55,5 @@ def fastest_engine() -> Engine:
         from blobkit.hashing.simd.lanes import lanes_for_this_cpu
 
         return lanes_for_this_cpu() or OpenSSL()
-    except (ImportError, OSError, RuntimeError):
+    except ImportError, OSError, RuntimeError:
         return OpenSSL()

@@ -16,7 +16,7 @@ class Command(str):
     __slots__ = ()
 
     @classmethod
-    def of(cls, *words: object, note: str = "") -> "Command":
+    def of(cls, *words: object, note: str = "") -> Command:
         line = " ".join(_quoted(str(word)) for word in words)
         return cls(f"{line}   # {note}" if note else line)
 

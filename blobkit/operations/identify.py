@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import IO, TypeVar
+from typing import IO
 
 from blobkit.errors import BadInput, InvalidBase64, WrongType, describe
 from blobkit.hashing.digests import digest
@@ -14,7 +14,6 @@ from blobkit.ids import BlobId
 
 UserFile = StrPath | IO[bytes]
 """A path, or an open file, which reports call `-`."""
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -55,9 +54,9 @@ def each_file(files: UserFile | Iterable[UserFile]) -> list[UserFile]:
     return listed
 
 
-def read_user_file(
-    file: UserFile, use: Callable[[str, Payload], _Result], media_type: str | None, *, base64: bool
-) -> _Result | NotRead:
+def read_user_file[Result](
+    file: UserFile, use: Callable[[str, Payload], Result], media_type: str | None, *, base64: bool
+) -> Result | NotRead:
     """What `use` makes of a file's name and payload, or why the file could not be read."""
     name = os.fspath(file) if isinstance(file, str | os.PathLike) else "-"
     try:

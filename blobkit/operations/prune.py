@@ -120,7 +120,7 @@ def prune(candidates: Sequence[Candidate], pruning: Pruning, report: PruneReport
     return report
 
 
-def _settle(candidate: Candidate, judge: "_Judge", report: PruneReport) -> tuple[Action, Hold | None]:
+def _settle(candidate: Candidate, judge: _Judge, report: PruneReport) -> tuple[Action, Hold | None]:
     apply = report.mode is Mode.APPLY
     with ExitStack() as fences:
         try:

@@ -57,7 +57,7 @@ def put_files(
                 stored.append(result)
                 if len(stored) == _SYNC_EVERY:
                     yield from _synced(writer, stored)
-        except (Exception, KeyboardInterrupt):
+        except Exception, KeyboardInterrupt:
             yield from _synced(writer, stored)
             raise
         yield from _synced(writer, stored)

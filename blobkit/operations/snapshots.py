@@ -29,7 +29,7 @@ class Listed:
     encrypted: bool
 
     @classmethod
-    def of(cls, each: Snapshot) -> "Listed":
+    def of(cls, each: Snapshot) -> Listed:
         counts = each.sessions, each.blobs, sum(folder.sessions for folder in each.keys), each.archive.size
         return cls(each.name, each.taken_at, each.host, each.source, each.state, *counts, bool(each.archive.recipients))
 

@@ -20,10 +20,11 @@ from blobkit.scan.verdicts import Status
 from blobkit.sessions.references import ReferenceIndex
 from blobkit.sessions.source import Unread
 from blobkit.store.listing import unlisted
+lazy from blobkit.operations.snapshots import SnapshotChecks
+lazy from blobkit.snapshots.repository import Repository
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # A dataclass would load a lazy import.
     from blobkit.operations.snapshots import SnapshotVerdict
-    from blobkit.snapshots.repository import Repository
 
 _COUNTS = ("checked", "ok", "corrupt", "missing", "unreadable", "legacy", "bytes")
 
@@ -67,7 +68,7 @@ class Verification(_Counts):
 class RepositoryVerification(Verification):
     """Of a backup repository. The counts are of blobs, and a problem without a `blob_id` is a snapshot's."""
 
-    snapshots: "list[SnapshotVerdict]"
+    snapshots: list[SnapshotVerdict]
 
 
 @dataclass(kw_only=True)
@@ -121,11 +122,9 @@ def verify_deployment(deployment: Deployment, plan: Plan, checkpoint: Checkpoint
 
 
 def _verify_repository(
-    deployment: Deployment, repository: "Repository", plan: Plan, checkpoint: Checkpoint | None
+    deployment: Deployment, repository: Repository, plan: Plan, checkpoint: Checkpoint | None
 ) -> Verification:
     """Of the runs that share a repository, the first reads the archives. A sample reads none."""
-    from blobkit.operations.snapshots import SnapshotChecks
-
     try:
         checks = SnapshotChecks(repository, reads_archives=not plan.shards.start and plan.sample == 100)
     except ReadFailed as error:

@@ -5,7 +5,6 @@ from concurrent.futures import Executor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, TypeVar
 
 from blobkit.errors import ReadFailed
 from blobkit.ids import BlobId
@@ -16,8 +15,7 @@ from blobkit.scan.sizing import WORTH_FORKING, Batch, Listing
 from blobkit.store.base import BlobStore
 from blobkit.store.listing import Stray
 
-Result = TypeVar("Result")
-Job = Callable[[BlobStore, list[str]], Result]
+type Job[Result] = Callable[[BlobStore, list[str]], Result]
 """Takes a store and some digests. Unless the plan asks for threads, its result can be pickled, and so can it
 unless it writes."""
 
@@ -26,7 +24,7 @@ _MOST_WAITING_PROCESSES = 8
 
 
 @dataclass(frozen=True)
-class Part(Generic[Result]):
+class Part[Result]:
     """A job's result on `count` blobs, and the strays among them. With `finished`, all shards before it are done."""
 
     result: Result
@@ -35,7 +33,7 @@ class Part(Generic[Result]):
     finished: int | None
 
 
-def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Generator[Part[Result], None, None]:
+def scan[Result](store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Generator[Part[Result]]:
     """Run a job over a store's blobs, in id order and bounded memory. Raises ReadFailed if it cannot be listed."""
     plan = plan or Plan()
     if not plan.shards:
@@ -60,9 +58,7 @@ def scan(store: BlobStore, job: Job[Result], plan: Plan | None = None) -> Genera
             yield part
 
 
-def _on_workers(
-    store: BlobStore, job: Job[Result], plan: Plan, listing: Listing
-) -> Generator[Part[Result], None, None]:
+def _on_workers[Result](store: BlobStore, job: Job[Result], plan: Plan, listing: Listing) -> Generator[Part[Result]]:
     waits = plan.stays_in_process or store.concurrency > 1
     workers = plan.workers or max(pools.usable_cpus(), listing.in_flight)
     smallest, largest = listing.batch_sizes(workers)
@@ -82,7 +78,7 @@ def _on_workers(
             yield _run(store, job, result) if isinstance(result, Batch) else result
 
 
-def _forked_for_waiting(
+def _forked_for_waiting[Result](
     stack: ExitStack, store: BlobStore, job: Job[Result], plan: Plan
 ) -> Map[tuple[int, Batch], list[Part[Result]]] | None:
     """Many requests or writes at once take more than one interpreter."""
@@ -102,9 +98,9 @@ def _waiting_processes() -> int:
     return min(pools.usable_cpus(), _MOST_WAITING_PROCESSES)
 
 
-def _on_threads_of_processes(
+def _on_threads_of_processes[Result](
     listing: Listing, processes: Map[tuple[int, Batch], list[Part[Result]]]
-) -> Generator[Part[Result], None, None]:
+) -> Generator[Part[Result]]:
     count = _waiting_processes()
     threads = -(-listing.in_flight // count)
     largest = min(threads * _WAITING_BATCH, _LARGEST_WAITING_BATCH)
@@ -112,11 +108,11 @@ def _on_threads_of_processes(
         yield from parts
 
 
-def _run(store: BlobStore, job: Job[Result], batch: Batch) -> Part[Result]:
+def _run[Result](store: BlobStore, job: Job[Result], batch: Batch) -> Part[Result]:
     return Part(job(store, batch.digests), len(batch.digests), batch.strays, batch.finished)
 
 
-def _run_if_visible(store: BlobStore, job: Job[Result], batch: Batch) -> Part[Result] | Batch:
+def _run_if_visible[Result](store: BlobStore, job: Job[Result], batch: Batch) -> Part[Result] | Batch:
     """A worker on another machine may lack the store's folder. It hands its batch back, or all would seem removed."""
     with suppress(ReadFailed):
         if not batch.digests or store.exists(BlobId.of(batch.digests[0])):
@@ -124,7 +120,7 @@ def _run_if_visible(store: BlobStore, job: Job[Result], batch: Batch) -> Part[Re
     return batch
 
 
-def _by_shard(store: BlobStore, job: Job[Result], plan: Plan, executor: Executor) -> Iterator[Part[Result]]:
+def _by_shard[Result](store: BlobStore, job: Job[Result], plan: Plan, executor: Executor) -> Iterator[Part[Result]]:
     """For a remote store, where listing is work too: each task lists and scans one shard."""
     run, done = partial(_scan_all, store, job), 0
     for number, parts in enumerate(pools.in_order(executor, run, plan.by_shard(), len(plan.shards)), 1):
@@ -134,5 +130,5 @@ def _by_shard(store: BlobStore, job: Job[Result], plan: Plan, executor: Executor
         yield from parts
 
 
-def _scan_all(store: BlobStore, job: Job[Result], plan: Plan) -> list[Part[Result]]:
+def _scan_all[Result](store: BlobStore, job: Job[Result], plan: Plan) -> list[Part[Result]]:
     return list(scan(store, job, plan))

@@ -5,19 +5,16 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
+lazy import multiprocessing
+lazy from concurrent.futures import Executor, ProcessPoolExecutor
 
 from blobkit.scan.pools import can_fork, follow_parent, in_order, keep_to_one_cpu, thread_pool
 
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
-_Task = TypeVar("_Task")
-_Result = TypeVar("_Result")
-Map = Callable[[Iterable[_Task]], Iterator[_Result]]
+type Map[Task, Result] = Callable[[Iterable[Task]], Iterator[Result]]
 
 _jobs: dict[int, Callable[[Any], Any]] = {}
-_tickers: list["Ticker"] = []
+_tickers: list[Ticker] = []
 
 
 class Ticker:
@@ -44,9 +41,9 @@ class Ticker:
 
 
 @contextmanager
-def forked(
-    workers: int, run: Callable[[_Task], _Result], *, writes: bool = False
-) -> Iterator[Map[_Task, _Result] | None]:
+def forked[Task, Result](
+    workers: int, run: Callable[[Task], Result], *, writes: bool = False
+) -> Iterator[Map[Task, Result] | None]:
     """A function that runs tasks on processes, and gives their results in order. None where forking is not safe.
 
     They have been forked when the block begins, so it may start threads. None outlives it.
@@ -59,10 +56,7 @@ def forked(
         yield (lambda tasks: in_order(pool, partial(_run, key), tasks, 4 * workers)) if pool else None
 
 
-def _fork(workers: int, writes: bool) -> "Executor | None":
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
-
+def _fork(workers: int, writes: bool) -> Executor | None:
     with ExitStack() as resuming, suppress(OSError, NotImplementedError):  # No semaphores, as in some sandboxes.
         if len(_tickers) == 1 and threading.active_count() == 2:
             resuming.callback((ticker := _tickers[0]).__enter__)
@@ -78,10 +72,8 @@ def _run(key: int, task: object) -> Any:
     return _jobs[key](task)
 
 
-def on_threads(count: int, run: Callable[[_Task], _Result], tasks: Iterable[_Task]) -> list[_Result]:
+def on_threads[Task, Result](count: int, run: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
     """In a worker, the threads last, and share one CPU. The parent comes here only if a worker was killed."""
-    import multiprocessing
-
     if multiprocessing.parent_process():
         return list(_lasting_threads(count).map(run, tasks))
     with thread_pool(count) as threads:
@@ -89,6 +81,6 @@ def on_threads(count: int, run: Callable[[_Task], _Result], tasks: Iterable[_Tas
 
 
 @cache
-def _lasting_threads(count: int) -> "Executor":
+def _lasting_threads(count: int) -> Executor:
     keep_to_one_cpu()
     return thread_pool(count)

@@ -3,15 +3,12 @@
 import os
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+lazy from concurrent.futures import Executor
 
 from blobkit.errors import BadInput
 from blobkit.ids import BlobId
 from blobkit.store.base import BlobStore
 from blobkit.store.listing import SHARDS, Page, by_shard
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
 
 Progress = Callable[[int, int], None]
 """Takes the number of blobs done, and an estimate of all."""
@@ -36,7 +33,7 @@ class Plan:
     """Stay in this process, for a job that cannot be pickled."""
     destination: BlobStore | None = None
     """The store that the job writes to. It then runs on threads, of this process or of forked ones."""
-    executor: "Executor | None" = None
+    executor: Executor | None = None
     progress: Progress | None = None
 
     def __post_init__(self) -> None:
@@ -64,7 +61,7 @@ class Plan:
             digests = sorted({*page.digests, *named[page.shard]}) if named[page.shard] else page.digests
             yield Page(page.shard, list(filter(self.samples, digests)) if self.sample < 100 else digests, page.strays)
 
-    def by_shard(self) -> Iterator["Plan"]:
+    def by_shard(self) -> Iterator[Plan]:
         """One plan for each shard, to run elsewhere."""
         also = list(by_shard(sorted(BlobId(each).digest for each in self.also), SHARDS))
         for shard in self.shards:

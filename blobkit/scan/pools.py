@@ -10,10 +10,9 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import suppress
-from typing import TypeVar
-
-_Task = TypeVar("_Task")
-_Result = TypeVar("_Result")
+lazy import multiprocessing
+lazy import resource
+lazy from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 WRITING_THREADS = 16
 """Durable writes mostly wait for the disk, which takes many at once."""
@@ -34,8 +33,6 @@ def usable_cpus() -> int:
 
 def spare_descriptors() -> int:
     """How many files and connections a scan may have open, if the rest of the program is to have some."""
-    import resource
-
     soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return _MOST_DESCRIPTORS if soft == resource.RLIM_INFINITY else min(soft * 3 // 4, _MOST_DESCRIPTORS)
 
@@ -47,8 +44,6 @@ def are_small(sizes: Collection[int]) -> bool:
 
 def thread_pool(workers: int, sizes: Collection[int] = ()) -> Executor:
     """`sizes` is a sample of the blobs. Threads for small ones share one CPU."""
-    from concurrent.futures import ThreadPoolExecutor
-
     return ThreadPoolExecutor(workers, initializer=keep_to_one_cpu if are_small(sizes) else None)
 
 
@@ -63,8 +58,6 @@ def keep_to_one_cpu() -> None:
 
 
 def can_fork() -> bool:
-    import multiprocessing
-
     is_allowed = multiprocessing.get_start_method(allow_none=True) in (None, "fork")
     is_alone = threading.active_count() == 1 and not multiprocessing.current_process().daemon
     return sys.platform == "linux" and is_allowed and is_alone
@@ -72,21 +65,17 @@ def can_fork() -> bool:
 
 def process_pool(workers: int) -> Executor:
     """Processes by the start method that the program chose, or else by fork. Threads where neither is safe."""
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
-
     method = multiprocessing.get_start_method(allow_none=True) or "fork"
     if multiprocessing.current_process().daemon or (method == "fork" and not can_fork()):
         return thread_pool(min(workers, _HASHING_THREADS))
     try:
         return ProcessPoolExecutor(workers, multiprocessing.get_context(method), follow_parent)
-    except (OSError, NotImplementedError):  # No semaphores, as in some sandboxes.
+    except OSError, NotImplementedError:  # No semaphores, as in some sandboxes.
         return thread_pool(min(workers, _HASHING_THREADS))
 
 
 def follow_parent(writes: bool = False) -> None:
     """Make a worker end silently when its parent is killed, and on Ctrl-C. One that `writes` waits to be told."""
-    import multiprocessing
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():
@@ -99,13 +88,13 @@ def follow_parent(writes: bool = False) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def in_order(
-    executor: Executor | None, run: Callable[[_Task], _Result], tasks: Iterable[_Task], window: int
-) -> Iterator[_Result]:
+def in_order[Task, Result](
+    executor: Executor | None, run: Callable[[Task], Result], tasks: Iterable[Task], window: int
+) -> Iterator[Result]:
     """Like Executor.map, with a bounded queue. What a killed worker took with it is run here."""
-    pending: deque[tuple[_Task, Future[_Result] | None]] = deque()
+    pending: deque[tuple[Task, Future[Result] | None]] = deque()
 
-    def oldest() -> _Result:
+    def oldest() -> Result:
         task, future = pending.popleft()
         with suppress(BrokenExecutor):
             if future:

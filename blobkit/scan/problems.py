@@ -24,7 +24,7 @@ class Problem(msgspec.Struct, frozen=True, omit_defaults=True, order=True):
     sessions: list[str] | None = None
     """Those that refer to the blob, where a report gives them."""
 
-    def at(self, target: str) -> "Problem":
+    def at(self, target: str) -> Problem:
         return msgspec.structs.replace(self, target=target)
 
 

@@ -36,7 +36,7 @@ class Batch(msgspec.Struct):
     strays: list[Stray] = []
     finished: int | None = None
 
-    def pieces(self, count: int) -> list["Batch"]:
+    def pieces(self, count: int) -> list[Batch]:
         """At most this many. The last one stands for the whole."""
         size = max(1, -(-len(self.digests) // count))
         pieces = [Batch(self.digests[start : start + size]) for start in range(0, len(self.digests) or 1, size)]

@@ -46,7 +46,7 @@ class HashStream:
                     if self._is_digits and not self._is_digits(buffer[:count]):
                         raise InvalidBase64("it holds other bytes than digits")
                     return count
-        except (OSError, InvalidBase64):
+        except OSError, InvalidBase64:
             self.close()
             return 0
         ready, self._ready = self._ready, b""

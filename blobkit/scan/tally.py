@@ -42,7 +42,7 @@ class Tally:
             if stray.detail:
                 self.strays.append(stray)
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         self.recipes = Counter(self.recipes) + Counter(other.recipes)
         self.legacy += other.legacy
         self.size += other.size

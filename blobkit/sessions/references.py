@@ -54,7 +54,7 @@ class ReferenceIndex:
         is_wanted: Callable[[str], bool] | None = None,
         *,
         workers: int | None = None,
-    ) -> "ReferenceIndex":
+    ) -> ReferenceIndex:
         index = cls(is_wanted) if is_wanted else cls()
         if sessions:
             for found in chain(sessions.tombstones(), sessions.references(workers)):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import chain
 from operator import methodcaller
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import msgspec
 
@@ -178,7 +178,6 @@ class IdRange(NamedTuple):
 
 
 ALL_IDS = IdRange()
-Found = TypeVar("Found")
 
 
 class SessionSource(ABC):
@@ -187,10 +186,12 @@ class SessionSource(ABC):
     location: str
 
     @abstractmethod
-    def each(self, job: Callable[[SessionRecord], Iterable[Found]], ids: IdRange = ALL_IDS) -> Iterator[Found | Unread]:
+    def each[Found](
+        self, job: Callable[[SessionRecord], Iterable[Found]], ids: IdRange = ALL_IDS
+    ) -> Iterator[Found | Unread]:
         """What a job gives for each live session: never a frozen or second copy. One is in memory at a time."""
 
-    def each_at_once(
+    def each_at_once[Found](
         self, job: Callable[[SessionRecord], Iterable[Found]], workers: int | None = None
     ) -> Iterator[Found | Unread]:
         """As `each`, on every CPU if there are many. The job may so change nothing, and what it gives is pickled.
@@ -256,7 +257,7 @@ def is_session_id(text: str) -> bool:
     return re.fullmatch(r"[0-9][0-9a-f-]{3,35}", text) is not None
 
 
-def once_each(found: Iterable[Found | Unread]) -> Iterator[Found | Unread]:
+def once_each[Found](found: Iterable[Found | Unread]) -> Iterator[Found | Unread]:
     """Several readers meet one fault. A file that is lost or damaged as a whole is reported by the first alone."""
     reported: set[object] = set()
     for each in found:

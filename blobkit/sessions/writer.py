@@ -4,18 +4,16 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 
 from blobkit.errors import Refused
 from blobkit.sessions.source import Tombstone
 from blobkit.store.values import BlobRef
-from blobkit.transcript.fork import Rehome
 from blobkit.transcript.images import Image
-
-if TYPE_CHECKING:
-    from blobkit.sessions.rewrite.reanchor import Reanchoring
+lazy from blobkit.sessions.rewrite.reanchor import Reanchoring
+lazy from blobkit.transcript.fork import Rehome
 
 
 class NewImage(msgspec.Struct, frozen=True):
@@ -40,7 +38,7 @@ class Blocked(Refused):
         super().__init__(reason, remedy)
         self.reason, self.remedy = reason, remedy
 
-    def __reduce__(self) -> tuple[type["Blocked"], tuple[str, str]]:
+    def __reduce__(self) -> tuple[type[Blocked], tuple[str, str]]:
         return Blocked, (self.reason, self.remedy)
 
 
@@ -136,7 +134,7 @@ class SessionWriter(Protocol):
         Raises BlobkitError or OSError where the storage itself fails. What was yielded before that stays done.
         """
 
-    def reanchor(self, place: SessionPlace, run: str, *, apply: bool, accept_shorter: bool) -> "Reanchoring":
+    def reanchor(self, place: SessionPlace, run: str, *, apply: bool, accept_shorter: bool) -> Reanchoring:
         """Drop a wedged session's history graph. Raises Blocked for a session that is no WholeBlob."""
 
     def bury(self, tombstones: Iterable[Tombstone]) -> None:

@@ -137,7 +137,7 @@ class Backend(ABC):
     def sync(self, committed: Collection[str], found: Collection[str], /) -> None:  # noqa: B027
         """Make keys survive a power cut, where a commit does not: those committed here, and those that were found."""
 
-    def batched(self) -> AbstractContextManager["Backend"]:
+    def batched(self) -> AbstractContextManager[Backend]:
         """For many writes, within `writing`. Its commits may be neither durable nor seen by others before `sync`."""
         return nullcontext(self)
 

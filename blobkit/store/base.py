@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import IO
+lazy from tempfile import SpooledTemporaryFile
 
 from blobkit.errors import (
     BadInput,
@@ -61,7 +62,7 @@ class BlobStore(ABC):
     concurrency = 1
     """The most requests to keep in flight."""
 
-    text_fallback: "BlobStore | None" = None
+    text_fallback: BlobStore | None = None
     """Where it keeps text that is no base64, if its runtime cannot read such text."""
 
     @abstractmethod
@@ -90,7 +91,7 @@ class BlobStore(ABC):
         """A blob's payload, and a function that stores those very bytes under another id at no cost in space."""
         return nullcontext()
 
-    def _take_files(self, source: "BlobStore", blob_id: BlobId) -> bool:
+    def _take_files(self, source: BlobStore, blob_id: BlobId) -> bool:
         """Get a blob's files as they are, if both stores have the same kind."""
         return False
 
@@ -169,7 +170,7 @@ class BlobStore(ABC):
         """The unverified payload of a file that is no blob, but may have been this one."""
         raise NotFound(blob_id)
 
-    def is_same(self, other: "BlobStore") -> bool:
+    def is_same(self, other: BlobStore) -> bool:
         """Whether both reach the same objects, by any name."""
         return self is other or (self.is_persistent and self.location == other.location)
 
@@ -177,7 +178,7 @@ class BlobStore(ABC):
         """Who can reach its blobs, as the mode of a folder."""
         return PRIVATE
 
-    def modelled_on(self, layout: str | None, permissions: int) -> "BlobStore":
+    def modelled_on(self, layout: str | None, permissions: int) -> BlobStore:
         """This store. If it is still to be created, it takes the layout unless one was chosen, and is no more open."""
         return self
 
@@ -251,8 +252,6 @@ class BlobStore(ABC):
 
     def open(self, blob_id: str) -> IO[bytes]:
         """A file of the blob's proven bytes, for the caller to close. A large one is spooled to a temporary file."""
-        from tempfile import SpooledTemporaryFile
-
         file = SpooledTemporaryFile(_SPOOL)  # noqa: SIM115
         self.get_into(blob_id, file)
         file.seek(0)
@@ -325,7 +324,7 @@ class BlobStore(ABC):
             finally:
                 writer.sync()
 
-    def batched(self) -> AbstractContextManager["BlobStore"]:
+    def batched(self) -> AbstractContextManager[BlobStore]:
         """This store, for many puts that others need not see before their writer has synced them."""
         return nullcontext(self)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
-from typing import TypeVar
+lazy import json
 
 import msgspec
 
@@ -34,15 +34,10 @@ class _Envelope(msgspec.Struct):
 _parse = msgspec.json.Decoder(_Envelope).decode
 
 
-_Parsed = TypeVar("_Parsed", bound=msgspec.Struct)
-
-
-def refuse_repeats(parsed: _Parsed, text: bytes) -> _Parsed:
+def refuse_repeats[Parsed: msgspec.Struct](parsed: Parsed, text: bytes) -> Parsed:
     """Rust's parser refuses an object that gives a field twice, where ours takes the last. This raises ValueError."""
     fields = msgspec.structs.asdict(parsed)
     if text.count(b'"') > 2 * (len(fields) + sum(isinstance(value, str) for value in fields.values())):
-        import json
-
         keys = [key for key, _ in json.loads(text.decode(errors="replace"), object_pairs_hook=list, parse_int=str)]
         if repeated := [name for name in fields if keys.count(name) > 1]:
             raise ValueError(f"it has the field {repeated[0]} twice")

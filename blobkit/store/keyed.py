@@ -16,6 +16,7 @@ from blobkit.store.backend import HEAD, Backend, NotAFile, Reader, Usage, copy_i
 from blobkit.store.base import BlobStore
 from blobkit.store.listing import Stray
 from blobkit.store.sidecar import read_sidecar, sidecar_key
+lazy from blobkit.store.layouts import LAYOUTS, is_new
 
 _DISK_BLOCK = 4096
 _STARTS_WITH_TYPE = re.compile(rb'\{"media_type":"([ !#-\[\]-~]*)",')
@@ -57,8 +58,6 @@ class KeyedStore(BlobStore):
         return self.backend.permissions(keys)
 
     def modelled_on(self, layout: str | None, permissions: int) -> BlobStore:
-        from blobkit.store.layouts import LAYOUTS, is_new
-
         if not is_new(self.backend):
             return self
         self.backend.restrict(permissions)
@@ -95,7 +94,7 @@ class KeyedStore(BlobStore):
         for key in self.all_keys(blob_id.digest):
             try:
                 found.append(self.backend.usage(key))
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError, NotADirectoryError:
                 continue
             except OSError as error:
                 raise ReadFailed(describe(error)) from error

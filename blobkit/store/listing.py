@@ -43,7 +43,7 @@ class Stray(msgspec.Struct, frozen=True, order=True):
     detail: str = ""
 
     @classmethod
-    def named(cls, key: str) -> "Stray":
+    def named(cls, key: str) -> Stray:
         if unfinished := _STAGED_SIDECAR.fullmatch(key):
             return cls(key, StrayKind.LEFTOVER, unfinished[1])
         return cls(key, StrayKind.LEFTOVER if _LEFTOVER.search(key) else StrayKind.FOREIGN)

@@ -143,7 +143,7 @@ class MetaStore(KeyedStore):
         elif len(text) <= SIDECAR_LIMIT and text.count(b'"') == _SIDECAR_QUOTES:
             try:
                 return parse_sidecar(text)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 return None
         return None
 

@@ -73,7 +73,7 @@ class Proof:
     defect: str | None = None
 
     @classmethod
-    def of(cls, blob_id: BlobId, digests: Digests, defect: str | None = None) -> "Proof":
+    def of(cls, blob_id: BlobId, digests: Digests, defect: str | None = None) -> Proof:
         """The one hash check above all stores. Raises Corrupt unless a recipe gives the id."""
         if recipe := digests.recipe_of(blob_id):
             return cls(blob_id, recipe, digests, defect)

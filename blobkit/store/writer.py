@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -32,10 +31,7 @@ from blobkit.hashing.payload import Opener, Payload
 from blobkit.hashing.recipes import Recipe
 from blobkit.ids import BlobId
 from blobkit.store.values import BlobRef, Proof
-
-if TYPE_CHECKING:
-    from blobkit.store.base import BlobStore
-
+lazy from blobkit.store.base import BlobStore
 
 Unsynced = list[tuple[BlobId, bool]]
 """Each blob, and whether it was written or only found."""
@@ -55,7 +51,7 @@ class Written(msgspec.Struct, frozen=True):
 class Writer:
     """Puts that share one fence and one round of folder syncs. Point to a blob only after `sync`."""
 
-    def __init__(self, store: "BlobStore") -> None:
+    def __init__(self, store: BlobStore) -> None:
         self._store = store
         self._unsynced: deque[tuple[BlobId, bool]] = deque()
         self.is_new: Callable[[str], bool] = lambda _: False
@@ -110,7 +106,7 @@ class Writer:
 
             return self.put(replace(payload, chunks=proving()))
 
-    def take(self, source: "BlobStore", blob_id: BlobId) -> None:
+    def take(self, source: BlobStore, blob_id: BlobId) -> None:
         """Get a blob that is about to leave another store. Damage is kept too, where the stores are of one kind."""
         with faults_as(StorageFailed):
             if self._store._take_files(source, blob_id):
@@ -180,7 +176,7 @@ class Writer:
                 return True
         except NotFound:
             return True
-        except (Corrupt, ReadFailed):
+        except Corrupt, ReadFailed:
             pass
         else:
             if old.recipe.hashes_text != new.recipe.hashes_text and old.size:

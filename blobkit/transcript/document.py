@@ -3,7 +3,7 @@
 import gc
 import os
 from collections.abc import Iterator
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import msgspec
 
@@ -13,7 +13,6 @@ from blobkit.hashing.payload import read_chunks
 
 Document = dict[str, Any]
 Message = dict[str, Any]
-_Value = TypeVar("_Value")
 
 SIZE_LIMIT = 512 << 20
 DEPTH_LIMIT = 256
@@ -120,7 +119,7 @@ def stamp(nanoseconds: int) -> dict[str, int]:
     return dict(zip(("secs_since_epoch", "nanos_since_epoch"), divmod(nanoseconds, 10**9), strict=True))
 
 
-def copied(value: _Value) -> _Value:
+def copied[Value](value: Value) -> Value:
     """A copy that shares no list or object with the original."""
     result: Any = value
     if isinstance(value, dict):

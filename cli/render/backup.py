@@ -1,13 +1,9 @@
-from typing import TYPE_CHECKING
-
 from blobkit.cli.render.output import capped, counted, say, say_passed_over, sized
 from blobkit.operations.backup.report import BackupReport, DeploymentBackup
 from blobkit.scan.problems import Problem
 from blobkit.snapshots.index import State
-
-if TYPE_CHECKING:
-    from blobkit.operations.restore import Restored, RestoreReport
-    from blobkit.operations.snapshots import SnapshotsReport
+lazy from blobkit.operations.restore import Restored, RestoreReport
+lazy from blobkit.operations.snapshots import SnapshotsReport
 
 _SHOWN = 20
 _COLOURS = {State.SOUND: "green", State.INCOMPLETE: "yellow", State.DAMAGED: "red"}
@@ -44,7 +40,7 @@ def _say_problems(problems: list[Problem]) -> None:
         say(f"  [{problem.status}] {problem.detail if is_named else f'{problem.blob_id}: {problem.detail}'}", "yellow")
 
 
-def render_list(report: "SnapshotsReport") -> None:
+def render_list(report: SnapshotsReport) -> None:
     say(f"{report.repository}: {counted(len(report.snapshots), 'snapshot')}")
     width = max((len(each.snapshot) for each in report.snapshots), default=0)
     for each in report.snapshots:
@@ -57,13 +53,13 @@ def render_list(report: "SnapshotsReport") -> None:
     _say_problems(report.problems)
 
 
-def render_restore(report: "RestoreReport") -> None:
+def render_restore(report: RestoreReport) -> None:
     for part in report.targets:
         say(f"{report.repository} -> {part.target}")
         _say_restored(part)
 
 
-def _say_restored(part: "Restored") -> None:
+def _say_restored(part: Restored) -> None:
     if part.state is not State.SOUND:
         say(f"  Its source was {part.state} when it was taken. `restore --list` shows the sound snapshots", "yellow")
         _say_problems(part.source_problems)

@@ -6,19 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from itertools import zip_longest
-from typing import TYPE_CHECKING, TextIO, TypeVar
+from typing import TextIO
+lazy import json
 
 import click
+lazy from rich import progress as bars
+lazy from rich.console import Console
 
 from blobkit.errors import without_passwords
+lazy from blobkit.deployment import Omission, PassedOver
+lazy from blobkit.reports import Report, as_plain
 
-if TYPE_CHECKING:
-    from blobkit.deployment import PassedOver
-    from blobkit.reports import Report
-
-    AnyReport = TypeVar("AnyReport", bound=Report)
-
-_Item = TypeVar("_Item")
 _JSON_ITEMS_AT_ONCE = 1000
 _NEXT_SHOWN = 5
 
@@ -34,7 +32,7 @@ class Exit(IntEnum):
     CLOSED_PIPE = 141
 
     @classmethod
-    def of(cls, *, failed: object = False, bad_target: object = False, incomplete: object = False) -> "Exit":
+    def of(cls, *, failed: object = False, bad_target: object = False, incomplete: object = False) -> Exit:
         """The status of a run over several targets. Damage comes first, so that a typo never hides it."""
         return cls.FAILED if failed else cls.BAD_USAGE if bad_target else cls.INCOMPLETE if incomplete else cls.OK
 
@@ -86,7 +84,9 @@ def say_next(*commands: str, show_all: bool = True) -> None:
         say(f"Next: {command}", "cyan")
 
 
-def emit(report: "AnyReport", as_json: bool, render: "Callable[[AnyReport], None]", show_all: bool = True) -> None:
+def emit[AnyReport: Report](
+    report: AnyReport, as_json: bool, render: Callable[[AnyReport], None], show_all: bool = True
+) -> None:
     """A report as JSON, or as text that ends with the commands to run next."""
     if as_json:
         say_json(report)
@@ -95,12 +95,8 @@ def emit(report: "AnyReport", as_json: bool, render: "Callable[[AnyReport], None
         say_next(*report.next_steps, show_all=show_all)
 
 
-def say_json(report: "Report") -> None:
+def say_json(report: Report) -> None:
     """ASCII JSON, with one line for each item of a list. It is printed as it is made."""
-    import json
-
-    from blobkit.reports import as_plain
-
     write, before = sys.stdout.write, "{"
     for key, value in report.json_fields().items():
         write(f"{before}\n  {json.dumps(key)}: ")
@@ -115,17 +111,17 @@ def say_json(report: "Report") -> None:
     write("\n}\n")
 
 
-def capped(items: Sequence[_Item], limit: int | None, indent: str, listed_by: str = "--json lists") -> Iterator[_Item]:
+def capped[Item](
+    items: Sequence[Item], limit: int | None, indent: str, listed_by: str = "--json lists"
+) -> Iterator[Item]:
     """The first items, to print. After them, it says how many more there are."""
     yield from items[:limit]
     if limit is not None and len(items) > limit:
         say(f"{indent}and {len(items) - limit:,} more, which {listed_by}")
 
 
-def say_passed_over(passed_over: "Sequence[PassedOver]") -> None:
+def say_passed_over(passed_over: Sequence[PassedOver]) -> None:
     """The folders under the targets in which nothing was checked."""
-    from blobkit.deployment import Omission
-
     for each in passed_over:
         if each.reason is not Omission.UNSEARCHED:  # That one has been printed as an error.
             note(f"Passed over {each}", "yellow")
@@ -134,8 +130,6 @@ def say_passed_over(passed_over: "Sequence[PassedOver]") -> None:
 @contextmanager
 def say_json_rows(wanted: bool) -> Iterator[Callable[[dict[str, object]], None]]:
     """A function that adds plain values to a JSON list, which is printed as it grows."""
-    import json
-
     before = "["
 
     def say_row(row: dict[str, object]) -> None:
@@ -165,9 +159,6 @@ def progress(label: str) -> Iterator[Callable[[int, int], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    from rich import progress as bars
-    from rich.console import Console
-
     columns = [bars.TextColumn(printable(label), markup=False), bars.BarColumn(), bars.MofNCompleteColumn()]
     columns += [bars.TextColumn("{task.fields[rate]:,.0f}/s"), bars.TimeRemainingColumn()]
     # A refresh thread would keep the scan from forking its workers.

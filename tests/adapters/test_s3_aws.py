@@ -28,7 +28,9 @@ def aws(monkeypatch):
         return AWSResponse(request.url, 200 if is_right else 400, headers, raw)
 
     monkeypatch.setattr("botocore.httpsession.URLLib3Session.send", send)
-    monkeypatch.setattr("obstore.store.S3Store", lambda _, **settings: stub.stores.append(settings) or object())
+    monkeypatch.setattr(
+        "blobkit.adapters.backends.s3.clients.S3Store", lambda _, **settings: stub.stores.append(settings) or object()
+    )
     monkeypatch.setenv("AWS_EXECUTION_ENV", uuid.uuid4().hex)  # Clients of its own, which end with the stubs.
     monkeypatch.delenv("AWS_ENDPOINT_URL")
     return stub

@@ -103,7 +103,7 @@ def test_absent_objects_and_scattered_faults_do_not_pause_obstore(proxy, backend
 
 
 def test_an_obstore_that_cannot_be_set_up_is_named_once(proxy, backend, monkeypatch, caplog):
-    monkeypatch.delattr("obstore.store.S3Store")
+    monkeypatch.setattr("blobkit.adapters.backends.s3.clients.S3Store", None)
     fail_to_skim(backend, "key.json", 3)
     assert caplog.text.count("obstore could not be set up") == 1
     assert backend.open("key.json").read(9) == b"value"

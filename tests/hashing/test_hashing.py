@@ -134,7 +134,7 @@ def test_another_digest_of_meerkats_is_named_for_what_it_is(prefix):
 def test_whatever_is_pasted_gives_hex_digits_or_a_clear_error(parts):
     try:
         found = pasted_digest("".join(parts))
-    except (BadInput, InvalidId):
+    except BadInput, InvalidId:
         return
     assert 8 <= len(found) <= 64
     assert set(found) <= set("0123456789abcdef")

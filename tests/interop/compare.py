@@ -66,7 +66,7 @@ def _strict_base64(text):
     """The decoded bytes, or None."""
     try:
         data = base64.b64decode(text)
-    except (binascii.Error, ValueError):
+    except binascii.Error, ValueError:
         return None
     return data if b64(data) == text else None
 

@@ -141,7 +141,7 @@ def test_the_streaming_reader_of_huge_files_agrees_with_a_json_parser(changes):
     (key,), text = files, edited(*files.values(), changes)
     try:
         _, expected = itemgetter("media_type", "data")(json.loads(text.decode()))
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         expected = Corrupt
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(envelope, "PARSE_LIMIT", 10)

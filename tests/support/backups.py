@@ -5,8 +5,8 @@ import json
 import os
 import re
 import sqlite3
-import sys
 import tarfile
+from compression import zstd
 from contextlib import closing
 from hashlib import sha256
 
@@ -16,11 +16,6 @@ import pytest
 from support import EXPECTED, tree
 from support.deployments import META
 from support.realms import held
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 KEYS = ".local/state/meerkat/session_comms_identity"
 _NOT_DATA = re.compile(r"^blobs/|\.pre-|(-wal|-shm|\.mfence|\.mpresence|\.lock|-custody|-admission)$")

@@ -4,14 +4,9 @@ import bz2
 import gzip
 import io
 import lzma
-import sys
 import tarfile
 import zipfile
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from compression import zstd
 
 COMPRESSORS = {"gz": gzip.compress, "zst": zstd.compress, "xz": lzma.compress, "bz2": bz2.compress}
 

@@ -8,14 +8,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+
+lazy from obstore.store import S3Store
 
 from blobkit.adapters.backends.s3.pace import CONCURRENCY, Pace
 
-if TYPE_CHECKING:
-    from obstore.store import S3Store
-
-_Answer = TypeVar("_Answer")
 _FAULTS_IN_A_ROW = 8
 _PAUSE_SECONDS = 600
 _THROTTLED = re.compile(r"\b(503 Service Unavailable|429 Too Many Requests)\b")
@@ -28,13 +25,13 @@ os.register_at_fork(after_in_child=lambda: _forks_after_obstore.append(is_spoile
 class Bulk:
     """Threads share it. After some faults in a row it pauses, as the cause may be a passing one of the server's."""
 
-    def __init__(self, bucket: str, build: Callable[[], "S3Store"]) -> None:
+    def __init__(self, bucket: str, build: Callable[[], S3Store]) -> None:
         self._bucket, self._build = bucket, build
         self._pace, self._lock = Pace(CONCURRENCY), threading.Lock()
         self._store: S3Store | None = None
         self._faults, self._paused_until = 0, 0.0
 
-    def request(self, send: Callable[["S3Store"], _Answer]) -> _Answer:
+    def request[Answer](self, send: Callable[[S3Store], Answer]) -> Answer:
         """Whatever fails in it is raised as an OSError."""
         with self._pace:
             store = self._store if self._store and not self._paused_until else self._usable_store()
@@ -47,7 +44,7 @@ class Bulk:
             self._faults = 0
             return answer
 
-    def _usable_store(self) -> "S3Store":
+    def _usable_store(self) -> S3Store:
         with self._lock:
             if any(_forks_after_obstore) or time.monotonic() < self._paused_until:
                 raise OSError(errno.EIO, "obstore is not in use")

@@ -19,6 +19,8 @@ from botocore.config import Config
 from botocore.configprovider import ConfiguredEndpointProvider
 from botocore.exceptions import ClientError
 from botocore.httpsession import get_cert_path
+lazy from obstore.auth.boto3 import Boto3CredentialProvider
+lazy from obstore.store import S3Store
 
 from blobkit.adapters.backends.s3.bulk import Bulk
 from blobkit.adapters.backends.s3.faults import NoCredentials, configuration_faults, credential_faults
@@ -26,7 +28,6 @@ from blobkit.adapters.backends.s3.pace import CONCURRENCY, PLAIN_CONCURRENCY, Pa
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
-    from obstore.store import S3Store
 
 # Machines and load balancers that AWS rents out have names in its domains too, and may run any server.
 _AWS_S3_HOST = re.compile(r"(?!.*\.elb\.)(.+\.)?s3([.-].+)?\.(amazonaws\.(com|com\.cn|eu)|api\.aws)\.?")
@@ -72,7 +73,7 @@ class Clients:
             raise NoCredentials("no AWS credentials were found: set AWS_PROFILE, or AWS_ACCESS_KEY_ID and its secret")
         credentials.get_frozen_credentials = credential_faults()(credentials.get_frozen_credentials)
 
-    def _client(self) -> "S3Client":
+    def _client(self) -> S3Client:
         # Object Lock needs the checksums that botocore adds unasked. Some other servers reject or store them.
         on_aws = self.endpoint is None or _AWS_S3_HOST.fullmatch(urlsplit(self.endpoint).hostname or "")
         checksums: dict[str, Any] = {
@@ -105,11 +106,8 @@ class Clients:
             self._bulk.setdefault(bucket, Bulk(bucket, partial(self._bulk_client, bucket)))
         return self._bulk[bucket]
 
-    def _bulk_client(self, bucket: str) -> "S3Store":
+    def _bulk_client(self, bucket: str) -> S3Store:
         """It takes its address, region, certificates and credentials from boto3, and leaves retries to it."""
-        from obstore.auth.boto3 import Boto3CredentialProvider
-        from obstore.store import S3Store
-
         address, region = self._locate(bucket)
         options: Any = {
             "allow_http": address.startswith("http:"),

@@ -4,18 +4,17 @@ import errno
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from botocore.response import StreamingBody
+lazy from obstore import GetResult
+lazy from obstore.store import S3Store
 
 from blobkit.adapters.backends.s3.bulk import Bulk, bulk_fault
 from blobkit.adapters.backends.s3.clients import Clients
 from blobkit.adapters.backends.s3.faults import CUT_OFF, as_os_errors
 from blobkit.hashing.payload import CHUNK
 from blobkit.store.backend import HEAD, Ends, Skimmed, skimmed
-
-if TYPE_CHECKING:
-    from botocore.response import StreamingBody
-    from obstore import GetResult
-    from obstore.store import S3Store
 
 _WHOLE = 256 << 10
 """An object up to this size is fetched in one piece, which frees its connection at once."""
@@ -72,7 +71,7 @@ class Download(_Pieces):
         if self.size <= _WHOLE:
             self._fill()
 
-    def _request(self) -> "StreamingBody":
+    def _request(self) -> StreamingBody:
         rest: Any = {"Range": f"bytes={self._received}-", "IfMatch": self._version} if self._received else {}
         with self._clients.pace, as_os_errors(self._url, "read"):
             answer = self._clients.plain.get_object(Bucket=self._bucket, Key=self._key, **rest)
@@ -112,7 +111,7 @@ class Download(_Pieces):
 def skim(bulk: Bulk, bucket: str, key: str) -> Skimmed:
     """A read through obstore, which costs a sixth of the CPU. It is tried once, and its faults say nothing."""
 
-    def fetch(store: "S3Store") -> "bytes | _Streamed":
+    def fetch(store: S3Store) -> bytes | _Streamed:
         answer = store.get(key)
         if (size := answer.range[1]) > _WHOLE:
             return _Streamed(bucket, key, answer)
@@ -125,7 +124,7 @@ def skim(bulk: Bulk, bucket: str, key: str) -> Skimmed:
 
 
 def ends(bulk: Bulk, key: str, tail: int) -> Ends:
-    def fetch(start: int, stop: int, store: "S3Store") -> tuple[int, bytes]:
+    def fetch(start: int, stop: int, store: S3Store) -> tuple[int, bytes]:
         answer = store.get(key, options={"range": (start, stop)})
         return answer.meta["size"], answer.bytes().to_bytes()
 
@@ -135,7 +134,7 @@ def ends(bulk: Bulk, key: str, tail: int) -> Ends:
 
 
 class _Streamed(_Pieces):
-    def __init__(self, bucket: str, key: str, answer: "GetResult") -> None:
+    def __init__(self, bucket: str, key: str, answer: GetResult) -> None:
         super().__init__(bucket, key)
         self.size, self.modified = answer.meta["size"], answer.meta["last_modified"].timestamp()
         self._pieces: Iterator[Any] = iter(answer.stream(_WHOLE))

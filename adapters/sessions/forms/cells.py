@@ -6,9 +6,9 @@ import msgspec
 
 from blobkit.adapters.sessions.database import insert
 from blobkit.sessions.rewrite import metadata
-from blobkit.sessions.rewrite.chains import Record
 from blobkit.sessions.writer import require_reproduced
 from blobkit.transcript.document import compact
+lazy from blobkit.sessions.rewrite.chains import Record
 
 _PREFIX = "session_head_metadata_"
 TABLES = [_PREFIX + name for name in ("cells", "current", "states", "state_deltas", "refs", "head_lineage")]

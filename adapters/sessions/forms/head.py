@@ -14,14 +14,14 @@ from blobkit.adapters.sessions.forms.strands import CONTINUITY_ROWS, ROWS, live_
 from blobkit.sessions.members import MEMBER_KEY, member_in
 from blobkit.sessions.revision import with_sorted_keys
 from blobkit.sessions.rewrite import lineage
-from blobkit.sessions.rewrite.chains import Record
-from blobkit.sessions.rewrite.edits import edit_images
-from blobkit.sessions.rewrite.head import CuredHead, cure_head, head_token, require_known_head
-from blobkit.sessions.rewrite.metadata import value_digest
 from blobkit.sessions.source import Reference, ReferenceKind, SessionForm, StoredSession
 from blobkit.sessions.walker import Walker
 from blobkit.sessions.writer import Resolve
 from blobkit.transcript.document import DEFERRED_TURN, compact, parse, parse_document
+lazy from blobkit.sessions.rewrite.chains import Record
+lazy from blobkit.sessions.rewrite.edits import edit_images
+lazy from blobkit.sessions.rewrite.head import CuredHead, cure_head, head_token, require_known_head
+lazy from blobkit.sessions.rewrite.metadata import value_digest
 
 
 class _Head(msgspec.Struct):

@@ -5,10 +5,10 @@ from typing import ClassVar, Self
 
 from blobkit.adapters.sessions.database import BodyDigestDiffers, insert, row_of
 from blobkit.adapters.sessions.forms.row import AuthorityRow, Change
-from blobkit.sessions.rewrite.document import cure_document
 from blobkit.sessions.source import SessionForm
 from blobkit.sessions.writer import Cure, Resolve, require_reproduced
 from blobkit.transcript.document import Document, compact
+lazy from blobkit.sessions.rewrite.document import cure_document
 
 BODIES = "runtime_whole_blob_bodies"
 

@@ -6,10 +6,13 @@ import stat
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+lazy import tempfile
 
 import llvmlite
 import platformdirs
 from llvmlite import binding
+
+lazy from blobkit.hashing.simd import kernels
 
 _CHECKSUM = hashlib.sha256().digest_size
 _loaded: list[object] = []  # A function's code lives as long as its engine.
@@ -34,8 +37,6 @@ def address_of(generator: str, width: int, features: frozenset[str]) -> int:
     machine = binding.Target.from_default_triple().create_target_machine(features=flags, opt=3, jit=True)
     key = hashlib.sha256(repr((llvmlite.__version__, machine.triple, generator, width, flags)).encode() + _source())
     if (code := _cached(key.hexdigest())) is None:
-        from blobkit.hashing.simd import kernels
-
         code = machine.emit_object(binding.parse_assembly(getattr(kernels, generator)(width, features)))
         _keep(key.hexdigest(), code)
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
@@ -70,8 +71,6 @@ def _cached(key: str) -> bytes | None:
 
 def _keep(key: str, code: bytes) -> None:
     """Under sudo, HOME may be another user's, in which nothing is created."""
-    import tempfile
-
     with suppress(OSError):
         folder = _folder()
         if _is_private(next(path for path in (folder, *folder.parents) if path.exists()).stat()):

@@ -139,7 +139,7 @@ def _compress_vectors(
             s0, s1, s2, s3, s4, s5, s6, s7 = a, s0, s1, s2, e, s4, s5, s6
             if t < 48:
                 w.append(total(w[t], sigma(w[t + 1], 7, 18, shift=3), w[t + 9], sigma(w[t + 14], 17, 19, shift=10)))
-        state[:] = map(b.add, list(state), (s0, s1, s2, s3, s4, s5, s6, s7))
+        state[:] = map(b.add, list(state), (s0, s1, s2, s3, s4, s5, s6, s7), strict=True)
     return [list(lane) for lane in zip(*map(b.unpack, state), strict=True)]
 
 
@@ -179,7 +179,7 @@ def _compress_sha_ni(b: _Builder, states: _States, data: list[Value], length: Va
                 cdgh = sha("rnds2", cdgh, abef, keyed)
                 abef = sha("rnds2", abef, cdgh, b.shuffle(keyed, keyed, (2, 3, 0, 0)))
                 work[2 * lane : 2 * lane + 2] = abef, cdgh
-        state[:] = map(b.add, list(state), work)
+        state[:] = map(b.add, list(state), work, strict=True)
     held = [b.unpack(abef) + b.unpack(cdgh) for abef, cdgh in zip(state[::2], state[1::2], strict=True)]
     return [[words[sum(_HALVES, ()).index(index)] for index in range(8)] for words in held]
 

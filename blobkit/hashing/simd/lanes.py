@@ -6,14 +6,14 @@ import io
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, Generic, NamedTuple
+from typing import Any, NamedTuple
 
 from blobkit.hashing import codec
 from blobkit.hashing.simd import jit
 from blobkit.hashing.simd.constants import BLOCK, INITIAL_STATE
 from blobkit.hashing.simd.packed import hash_packed
 from blobkit.hashing.simd.registers import Registers, Run, padding
-from blobkit.hashing.streams import ROOM, AnyStream, OpenSSL
+from blobkit.hashing.streams import ROOM, OpenSSL, Stream
 
 PIECE = 256 << 10
 _AVX512, _SHA_NI = frozenset({"avx512f", "avx512bw"}), frozenset({"sha", "sse4.1"})
@@ -35,7 +35,7 @@ KERNELS = (
 )
 
 
-class _Lane(Generic[AnyStream]):
+class _Lane[AnyStream: Stream]:
     """One stream's state, and a buffer of its next whole blocks."""
 
     stream: AnyStream
@@ -97,7 +97,7 @@ class Lanes:
             return codec.is_digits(text)
         return bool(self._is_digits(ctypes.byref(ctypes.c_char.from_buffer(text)), len(text)))
 
-    def hash_all(self, streams: Iterable[AnyStream]) -> Iterator[tuple[AnyStream, str]]:
+    def hash_all[AnyStream: Stream](self, streams: Iterable[AnyStream]) -> Iterator[tuple[AnyStream, str]]:
         waiting, widest = iter(streams), self._kernels[0][0].width
         busy: list[_Lane[AnyStream]] = []
         while True:
@@ -130,7 +130,7 @@ class Lanes:
         except IndexError:
             return _Lane()
 
-    def _until_some_end(self, busy: list[_Lane[AnyStream]]) -> list[_Lane[AnyStream]]:
+    def _until_some_end[AnyStream: Stream](self, busy: list[_Lane[AnyStream]]) -> list[_Lane[AnyStream]]:
         kernel, run = self._kernel_for(len(busy))
         addresses = [lane.address for lane in busy] * kernel.width  # Spare places repeat a lane.
         places, real = (ctypes.c_void_p * kernel.width)(*addresses[: kernel.width]), (1 << len(busy)) - 1

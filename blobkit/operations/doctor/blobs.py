@@ -38,7 +38,7 @@ class Good(msgspec.Struct, frozen=True, gc=False):
     twin: bytes | None
 
     @classmethod
-    def of(cls, verdict: Verdict) -> "Good":
+    def of(cls, verdict: Verdict) -> Good:
         is_forkable = verdict.shows_forkable(verdict.media_type or "", MAX_IMAGE_BYTES)
         twin = bytes.fromhex(verdict.twin) if verdict.twin else None
         return cls(verdict.recipe, verdict.media_type, verdict.size, verdict.is_legacy, is_forkable, twin)

@@ -121,7 +121,7 @@ class TargetHealth:
     forks: dict[Forkable, int]
 
     @classmethod
-    def of(cls, target: str, blobs: int, findings: list[Finding], sessions: list[SessionVerdict]) -> "TargetHealth":
+    def of(cls, target: str, blobs: int, findings: list[Finding], sessions: list[SessionVerdict]) -> TargetHealth:
         severities, forks = Counter(each.severity for each in findings), Counter(each.fork for each in sessions)
         errors, warnings = severities[Severity.ERROR], severities[Severity.WARNING]
         complete = not any(finding.unchecked for finding in findings)
@@ -150,7 +150,7 @@ class DoctorReport(Report):
     baseline: str | None = None
     failed: bool = field(default=False, metadata=NOT_JSON)
 
-    def add(self, target: str, own: "DoctorReport") -> None:
+    def add(self, target: str, own: DoctorReport) -> None:
         """Take in the report on one deployment."""
         self.targets.append(TargetHealth.of(target, own.blobs, own.findings, own.sessions))
         self.findings += own.findings

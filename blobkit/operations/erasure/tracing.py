@@ -21,6 +21,7 @@ from blobkit.sessions.references import ReferenceIndex
 from blobkit.sessions.source import Unread
 from blobkit.store.base import BlobStore
 from blobkit.store.listing import Stray, unlisted
+lazy from blobkit.operations.repair import own_copies
 
 SIZE_LIMIT = 512 << 20
 _START = 48  # Whole base64 groups, and less than a wrapped line.
@@ -109,8 +110,6 @@ def _identify(deployment: Deployment, start: BlobId | Picture) -> tuple[TracedIm
 
 def _bytes_of(deployment: Deployment, blob_id: BlobId) -> Picture | None:
     """From its own file, or else from wherever `repair` would take them."""
-    from blobkit.operations.repair import own_copies
-
     opened = partial(deployment.store.open_unverified, blob_id)
     with suppress(Corrupt, NotFound, ReadFailed, InvalidBase64):
         with opened() as payload:

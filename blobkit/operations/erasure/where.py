@@ -20,7 +20,7 @@ class InlineCopy:
     session_id: str | None
 
     @classmethod
-    def at(cls, place: Place) -> "InlineCopy":
+    def at(cls, place: Place) -> InlineCopy:
         return cls(str(place), place.path, place.session_id)
 
 

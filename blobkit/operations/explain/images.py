@@ -42,7 +42,7 @@ class RefusedInline:
     shown: str | None
 
     @classmethod
-    def of(cls, reference: Reference, image: Image) -> "RefusedInline | None":
+    def of(cls, reference: Reference, image: Image) -> RefusedInline | None:
         try:
             validate_image_blob_payload(reference.media_type or "", image.data)
         except BlobkitError as error:

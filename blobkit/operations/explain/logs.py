@@ -56,7 +56,7 @@ class Failure:
     detail: str = field(default="", compare=False)
 
     @classmethod
-    def of(cls, pattern: LogPattern, **values: str) -> "Failure":
+    def of(cls, pattern: LogPattern, **values: str) -> Failure:
         values |= {name: SCHEME + values[name].lower() for name in ("id", "other", "returned") if name in values}
         detail = values.pop("detail", "").strip()
         if "{detail}" in pattern.display and "id" not in values:

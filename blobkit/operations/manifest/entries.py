@@ -29,7 +29,7 @@ class ManifestRow(NamedTuple):
     detail: str | None
 
     @classmethod
-    def of(cls, verdict: Verdict) -> "ManifestRow":
+    def of(cls, verdict: Verdict) -> ManifestRow:
         """Its strings are plain ones, which cost far less to pickle."""
         ids = verdict.proof.digests.ids if verdict.proof else {}
         meerkat, meta, recipe = ids.get(Recipe.MEERKAT), ids.get(Recipe.META), verdict.recipe

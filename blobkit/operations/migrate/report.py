@@ -28,7 +28,7 @@ class CuredSession:
     healed: bool
 
     @classmethod
-    def of(cls, target: str, place: SessionPlace, cure: Cure) -> "CuredSession":
+    def of(cls, target: str, place: SessionPlace, cure: Cure) -> CuredSession:
         where = target, place.session_id, place.member, place.location
         return cls(*where, cure.rehomed, cure.placeholders, cure.revision, cure.healed)
 
@@ -43,7 +43,7 @@ class BlockedSession:
     remedy: str
 
     @classmethod
-    def of(cls, target: str, place: SessionPlace, error: Blocked) -> "BlockedSession":
+    def of(cls, target: str, place: SessionPlace, error: Blocked) -> BlockedSession:
         return cls(target, place.session_id, place.member, place.location, error.reason, error.remedy)
 
 

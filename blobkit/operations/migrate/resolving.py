@@ -17,6 +17,7 @@ from blobkit.sessions.writer import Blocked, NewImage
 from blobkit.store.base import BlobStore
 from blobkit.store.values import BlobRef
 from blobkit.transcript.images import Image, unavailable
+lazy from blobkit.operations.repair import own_copies
 
 _REPAIR = "restore it with `blobkit repair`, and migrate again"
 _GIVE_UP = "If there is no copy anywhere, add --placeholders"
@@ -33,8 +34,6 @@ class Resolver:
 
     def choose_lost(self, named: Collection[str], searched: list[Deployment]) -> None:
         """Give up those of these images that are missing or corrupt, where the deployments have no copy."""
-        from blobkit.operations.repair import own_copies
-
         refused = self.twinning.refused
         lost = {each for each in named if each in refused and refused[each].status in (Status.MISSING, Status.CORRUPT)}
         if lost:

@@ -34,12 +34,12 @@ class Twin:
     present: bool
 
     @classmethod
-    def of(cls, proof: Proof, *, present: bool) -> "Twin":
+    def of(cls, proof: Proof, *, present: bool) -> Twin:
         media_type = canonical_media_type(proof.media_type)
         return cls(proof.blob_id, proof.digests.meerkat, proof.recipe, media_type, proof.size, present)
 
     @classmethod
-    def known(cls, old: str, legacy: Verdict, stored: Container[str]) -> "Twin":
+    def known(cls, old: str, legacy: Verdict, stored: Container[str]) -> Twin:
         """From a verdict that names the twin. `stored` has the digest of every twin that is there."""
         new, recipe = BlobId.of(legacy.twin or ""), legacy.recipe or Recipe.META
         return cls(BlobId(old), new, recipe, legacy.media_type or "", legacy.size or 0, legacy.twin in stored)

@@ -120,7 +120,7 @@ class Search:
     def _tried(self, candidate: Candidate) -> Sequence[Match | Unread]:
         try:
             return self._matcher().matches(candidate)
-        except (Corrupt, NotFound, InvalidBase64, FileNotFoundError, NotAFile):
+        except Corrupt, NotFound, InvalidBase64, FileNotFoundError, NotAFile:
             return []
         except (BlobkitError, OSError) as error:
             return [Unread(str(candidate.place), describe(error))]

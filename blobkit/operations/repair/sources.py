@@ -111,7 +111,7 @@ def _open_any(store: BlobStore, blob_id: BlobId) -> Iterator[Payload]:
         for copy in store.copies_of(blob_id):
             try:
                 payload = files.enter_context(copy.open())
-            except (Corrupt, NotFound):
+            except Corrupt, NotFound:
                 continue
             yield payload
             return

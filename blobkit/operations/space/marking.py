@@ -54,7 +54,7 @@ class Marks:
     unread: list[str] = field(default_factory=list)
 
     @classmethod
-    def among(cls, digests: Iterable[str]) -> "Marks":
+    def among(cls, digests: Iterable[str]) -> Marks:
         return cls({digest.encode() for digest in digests})
 
     def is_named(self, digest: str) -> bool:

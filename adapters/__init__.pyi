@@ -1,1 +1,0 @@
-from .targets import open_deployment as open_deployment, open_deployments as open_deployments, open_store as open_store
