@@ -44,7 +44,9 @@ def near(s: Setting) -> Iterator[Row]:
 def _far_server(folder: Path) -> Iterator[Any]:
     from support.servers import Server, running
 
-    subprocess.run(["go", "build", "-o", folder / "far_bucket", Path(__file__).with_name("far_bucket.go")], check=True)
+    subprocess.run(
+        ["go", "build", "-buildvcs=false", "-o", folder / "far_bucket"], cwd=Path(__file__).parent, check=True
+    )
     with running(folder / "far_bucket", stdout=subprocess.PIPE, text=True) as process:
         server = Server(process.stdout.readline().strip())
         with patch.dict(os.environ, server.environment):

@@ -6,6 +6,7 @@ import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -99,7 +100,7 @@ class Command:
 
     def __call__(self) -> None:
         # Output goes to memory. A pipe would slow a tool that writes a line at a time.
-        with open(os.memfd_create("output"), "w+b") as file:
+        with tempfile.TemporaryFile(dir="/dev/shm") as file:
             status = subprocess.call(list(map(str, self.arguments)), stdout=file, stderr=file)
             output = os.pread(file.fileno(), _TAIL, max(0, file.seek(0, os.SEEK_END) - _TAIL))
         if status != self.status or self.says.encode() not in output:

@@ -29,7 +29,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: doctor
-              image: blobkit:local  # Your own: any Python image, with `pip install '.[simd,images]'`.
+              image: blobkit:local  # Your own: a Python 3.15 image, with `pip install '.[simd,images]'`.
               command: [blobkit]
               args: [doctor, /var/lib/meta, --fail-on, warning, --html, /var/lib/blobkit/report.html]
               env:

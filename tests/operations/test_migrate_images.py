@@ -6,6 +6,7 @@ import io
 import json
 import shutil
 import struct
+import subprocess
 import sys
 import zlib
 
@@ -259,11 +260,11 @@ def test_the_real_gif_forks_after_the_step_that_doctor_names_and_the_run_rolls_b
     assert rows(folder) == before
 
 
-def test_without_pillow_the_extra_is_named(cli, written, monkeypatch):
-    monkeypatch.setitem(sys.modules, "PIL", None)
-    monkeypatch.delitem(sys.modules, "blobkit.adapters.formats.pictures", raising=False)
-    monkeypatch.delattr("blobkit.adapters.formats.pictures", raising=False)
-    assert "blobkit[images]" in cli("migrate", written(META), "--convert", status=2).stderr
+def test_without_pillow_the_extra_is_named(written):
+    program = "import sys; sys.modules['PIL'] = None; from blobkit.cli.main import run; run()"
+    command = [sys.executable, "-P", "-c", program, "migrate", written(META), "--convert"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (2, "error: this needs Pillow: pip install 'blobkit[images]'\n")
 
 
 # Deferred turns and realtime state

@@ -207,7 +207,7 @@ def test_a_fifo_or_folder_under_a_blobs_name_is_reported(verdict, blobs, layout,
 @layouts
 @pytest.mark.parametrize(("call", "code"), [("open", errno.EACCES), ("read pread", errno.EIO)])
 def test_a_failed_read_is_neither_corrupt_nor_missing(verdict, blobs, layout, monkeypatch, call, code):
-    def fail(*_):
+    def fail(*_, **__):
         raise OSError(code, os.strerror(code))
 
     plant(blobs, layout, ID, IMAGE)

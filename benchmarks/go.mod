@@ -1,0 +1,3 @@
+module far_bucket
+
+go 1.27
