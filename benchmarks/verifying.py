@@ -6,7 +6,7 @@ from itertools import islice
 
 from harness import Command, Row, beside_the_best, blobkit, faster, headline, memory, race, slower
 from setting import CPUS, HAS_AVX512, Setting, rclone, rclones, rhash
-from stores import KIB, MIB, evict, lognormal, scratch, uniform
+from stores import KIB, MIB, evict, lognormal, scratch, uniform, warm
 
 NO_EXTRA = "import sys; sys.modules['llvmlite'] = None"
 SHA_NI_ALONE = """from blobkit.hashing.simd import jit
@@ -22,6 +22,8 @@ def large(s: Setting) -> Iterator[Row]:
     """3,500 blobs of 1.2 MB in meerkat's layout."""
     count, work = s.count(3500), "`verify` 3,500 x 1.2 MB, meerkat layout"
     with scratch(s.folder, uniform("meerkat", count, 1_200_000)) as store:
+        for _ in range(2):  # The kernel moves a new page between its lists on each of its first two reads.
+            warm(store)
         ours = verify(store, count)
         runners = {
             "ours": ours,
