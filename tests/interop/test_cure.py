@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 from gateways import eventually, gateway, upgrade
@@ -79,7 +80,8 @@ def test_meerkat_decodes_every_session_after_sigkill_at_random_moments(driver, c
     blobs, judged = held(folder / "blobs"), set()
 
     def size(pattern):
-        return sum(each.stat().st_size for each in folder.glob(pattern))
+        with suppress(FileNotFoundError):  # A staged twin has got its name, which is a change too.
+            return sum(each.stat().st_size for each in folder.glob(pattern))
 
     for growing in ["blobs/*/*.json"] * 4 + ["blobkit-backups/*/journal.jsonl"] * 8:
         start = size(growing)

@@ -138,9 +138,11 @@ MUTATIONS = {
 def test_a_broken_blobkit_fails_the_comparison(driver, monkeypatch, op, layout, owner, name, mutate):
     with monkeypatch.context() as patch:
         patch.setattr(owner, name, mutate(getattr(owner, name)))
+        media.canonical_media_type.cache_clear()
         # The gates are called by their public names too.
         patch.setattr("blobkit.validate_image_blob_payload", gates.validate_image_blob_payload)
         cases = generate(op, layout, 1000, seed=SEED)
         witness = next((case for case in cases if compare(driver, case).disagreement), None)
+    media.canonical_media_type.cache_clear()
     assert witness, "no case noticed the mutation"
     assert not compare(driver, witness).disagreement
